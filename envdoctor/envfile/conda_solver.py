@@ -14,7 +14,7 @@ from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package, Snapshot
 from envdoctor.model.versions import normalise
-from envdoctor.sources.declared import FORGE, Forecast, with_their_cuda
+from envdoctor.sources.declared import DEFAULTS, FORGE, Forecast, channel_name, with_their_cuda
 
 _UNSOLVABLE = r"solver_problems|could not solve|not available from|unsatisfiable|nothing provides|does not exist"
 # Only the first solve fetches an index. One that takes long after that is libmamba wording a failure, for many minutes.
@@ -36,7 +36,7 @@ class CondaSolver:
         specs = tuple(spec for spec in forecast.declaration.conda if not spec.startswith("-"))
         channels = tuple(channel for channel in forecast.declaration.channels if channel != "nodefaults")
         named = [*channels, *(spec.partition("::")[0] for spec in specs if "::" in spec)]
-        others = [channel for channel in dict.fromkeys(named or ["defaults"]) if channel != FORGE]
+        others = [channel for channel in dict.fromkeys(named or [DEFAULTS]) if channel != FORGE]
         if self.reach is not Reach.DEFAULTS or not others:
             return self._solved(channels, specs)
         return self._on_forge_alone(forecast, specs, others)
@@ -50,7 +50,7 @@ class CondaSolver:
         solved = self._solved((FORGE,), specs, _SHORT_SECONDS)
         if solved.status != "solved":
             return skipped
-        if forecast.declaration.channels[:1] == (FORGE,):
+        if [*map(channel_name, forecast.declaration.channels[:1])] == [FORGE]:
             return replace(solved, detail=f"{solved.detail}, on conda-forge alone")
         return replace(solved, status="unverified", detail=f"{skipped.detail}; conda-forge alone has a solution")
 

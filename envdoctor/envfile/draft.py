@@ -9,7 +9,7 @@ from envdoctor.envfile.document import Document, Entry, Section, parse_environme
 from envdoctor.envfile.writing import scalar
 from envdoctor.model.requirement import InstallTarget
 from envdoctor.model.versions import pair, short
-from envdoctor.sources.declared import FORGE, Declaration
+from envdoctor.sources.declared import FORGE, Declaration, channel_name
 
 
 @dataclass
@@ -129,12 +129,12 @@ class Draft:
 
     def use_channel(self, channel: str, why: str, *, first: bool = False) -> None:
         channels = self.live(Section.CHANNELS)
-        listed = [entry for entry in channels if entry.spec == channel]
+        listed = [entry for entry in channels if channel_name(entry.spec) == channel]
         if listed and (not first or listed[0] is channels[0]):
             return
         for entry in listed:
             self.retire(entry, "moved to the top")
-        self.add(Section.CHANNELS, channel, why, first=first)
+        self.add(Section.CHANNELS, listed[0].spec if listed else channel, why, first=first)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:

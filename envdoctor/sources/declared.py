@@ -20,6 +20,7 @@ from envdoctor.model.versions import cuda_from_tag, major, normalise, numbers, p
 from envdoctor.sources.releases import Pick, Picker, settled
 
 FORGE, DEFAULTS = "conda-forge", "defaults"
+_MIRRORED = (FORGE, "anaconda", "pytorch", "nvidia")
 INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[= ]?\s*(\S+)")
 _WHEEL = re.compile(r"(?:^|[/\\ ])(\w+)-(\d[\w.+!]*)-[\w.-]+\.whl")
 SELECTORS = ("cudatoolkit", "cuda-version")
@@ -41,6 +42,17 @@ class Declaration:
     conda: Sequence[str] = ()
     pip: Sequence[str] = ()
     channels: Sequence[str] = ()
+
+
+def channel_name(channel: str) -> str:
+    """An export made behind a mirror gives each channel by its address."""
+    if "://" not in channel:
+        return channel
+    path = re.sub(r"/(linux-\w+|win-\w+|noarch)$", "", channel.rstrip("/"))
+    if re.search(r"/pkgs/(main|free|r|msys2|pro)$", path):
+        return DEFAULTS
+    last = path.rpartition("/")[2]
+    return last if last in _MIRRORED and "/label/" not in path else channel
 
 
 def pip_requirement(spec: str) -> Requirement | None:
@@ -93,9 +105,9 @@ class Forecast:
         if not specs:
             return None
         if "::" in specs[0]:
-            return specs[0].partition("::")[0]
+            return channel_name(specs[0].partition("::")[0])
         holders = (*profile.packaging.old_channels, FORGE, DEFAULTS, "anaconda")
-        listed = [channel for channel in self.declaration.channels if channel in holders]
+        listed = [channel for channel in map(channel_name, self.declaration.channels) if channel in holders]
         if any(profile.forge_lacks(self._conda[spec].series) for spec in specs):
             listed.sort(key=lambda channel: channel == FORGE)
         # Only the makers' builds ask for their own selector, and people name it to get those.

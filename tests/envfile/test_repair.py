@@ -427,3 +427,21 @@ def test_a_range_of_pythons_is_settled_at_one_that_the_other_pins_have_builds_fo
     conda = ["python>=3.8", "pillow=8.3.1", "matplotlib=3.4.2", "pytorch=1.11.0", "cudatoolkit=11.1"]
     lines = specs(repair(file_of(conda), gpu="H100", driver="550"))
     assert "python=3.9" in lines and "matplotlib=3.4.2" in lines
+
+
+@pytest.mark.parametrize("target", [ADA, BLACKWELL])
+@pytest.mark.parametrize(
+    ("conda", "channels"),
+    [
+        (["python=3.11", "pytorch=2.5.1"], ("pkgs/main", "conda-forge")),
+        (["python=3.11", "pytorch=2.5.1"], ("conda-forge", "pkgs/main")),
+        (["python=3.10", "pytorch=2.1", "pytorch-cuda=12.1"], ("pytorch", "nvidia")),
+    ],
+)
+def test_channels_given_by_a_mirrors_address_get_the_repair_that_their_names_get(repair, conda, channels, target):
+    mirror = "https://mirror.example.invalid/anaconda/"
+    by_name = repair(file_of(conda, channels=[each.replace("pkgs/main", "defaults") for each in channels]), **target)
+    by_address = repair(file_of(conda, channels=[f"{mirror}{each}/" for each in channels]), **target)
+    assert specs(by_address) == specs(by_name)
+    listed = [YAML(typ="safe").load(each.out)["channels"] for each in (by_name, by_address)]
+    assert len(listed[0]) == len(listed[1]) and {f"{mirror}{each}/" for each in channels} <= set(listed[1])
