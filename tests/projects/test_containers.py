@@ -125,6 +125,19 @@ def test_a_manifest_that_is_copied_alone_is_installed(check):
     assert check({"Dockerfile": text}).status == 0
 
 
+@pytest.mark.parametrize(
+    ("config", "status"),
+    [
+        ('[core]\n\tbare = false\n[remote "origin"]\n\turl = git@example.invalid:a/lab.git\n', 1),
+        ('[remote "origin"]\n\tfetch = x\n\turl = https://example.invalid/a/Lab/\n', 1),
+        ('[remote "origin"]\n\tfetch = x\n[submodule "lab"]\n\turl = https://example.invalid/a/Lab\n', 3),
+    ],
+)
+def test_a_clone_in_a_folder_of_another_name_is_known_by_its_remote(check, config, status):
+    text = "FROM python:3.9\nRUN git clone https://example.invalid/a/Lab.git\nRUN pip install -r Lab/pins.txt"
+    assert check({"mine/Dockerfile": text, "mine/pins.txt": OLD_TORCH, "mine/.git/config": config}).status == status
+
+
 def test_an_image_that_clones_its_own_project_gets_its_files(check):
     text = "FROM python:3.9\nRUN git clone --depth 1 https://example.invalid/a/Lab.git\nRUN cd Lab && pip install -r pins.txt"
     assert errors(check({"lab/Dockerfile": text, "lab/pins.txt": OLD_TORCH, "lab/.git/HEAD": ""})) == [

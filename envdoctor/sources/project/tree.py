@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from envdoctor.files import MIB, InputError, parse_toml, parse_yaml, read_text
@@ -42,6 +43,10 @@ def is_inside(path: str, folder: str) -> bool:
     return inner.startswith(outer)
 
 
+def repository_name(address: str) -> str:
+    return re.split("[/:]", address.rstrip("/").removesuffix(".git"))[-1]
+
+
 @dataclass
 class Tree:
     root: str
@@ -49,10 +54,16 @@ class Tree:
     as_read: dict[str, str] = field(default_factory=dict)
     _documents: dict[tuple[str, str], Any] = field(default_factory=dict)
 
-    @property
-    def name(self) -> str:
-        """As it was cloned, or unpacked from a forge's archive."""
-        return re.sub("-(main|master)$", "", os.path.basename(os.path.abspath(self.root)))
+    @cached_property
+    def names(self) -> set[str]:
+        """In lower case: its remotes', and its folder's as it was cloned or unpacked from a forge's archive."""
+        folder = re.sub("-(main|master)$", "", os.path.basename(os.path.abspath(self.root)))
+        try:
+            config = read_text(tidy(self.root, ".git", "config"), MAX_FILE_BYTES)
+        except InputError:
+            config = ""
+        remotes = re.findall(r'^\[remote "[^\n]*\n(?:[ \t][^\n]*\n){0,9}?[ \t]+url *= *(\S+)', config, re.M)
+        return {name.lower() for name in (folder, *map(repository_name, remotes))}
 
     def with_edits(self, texts: Mapping[str, str]) -> Tree:
         return Tree(self.root, {**self.edited, **texts}, self.as_read, self._documents)

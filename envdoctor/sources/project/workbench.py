@@ -13,7 +13,7 @@ from envdoctor.model.requirement import name_of
 from envdoctor.model.roles import Role
 from envdoctor.sources.project import steps as s
 from envdoctor.sources.project.steps import Step
-from envdoctor.sources.project.tree import Context, tidy
+from envdoctor.sources.project.tree import Context, repository_name, tidy
 from envdoctor.sources.project.wheels import wheel_in
 from envdoctor.sources.project.words import UNKNOWN, Word
 
@@ -76,8 +76,8 @@ class Workbench:
 
     def clone(self, operands: list[str]) -> None:
         """An image often fetches its own project, where it could have copied it."""
-        name = operands[0].rstrip("/").removesuffix(".git").rpartition("/")[2] if operands else ""
-        if self.copies is not None and name and name.lower() == self.context.tree.name.lower():
+        name = repository_name(operands[0]) if operands else ""
+        if self.copies is not None and name and name.lower() in self.context.tree.names:
             self.copies.append(Copy(self.path(next(iter(operands[1:]), name)), self.context.tree.root))
             self.context.is_cloned = True
 
