@@ -22,7 +22,12 @@ from envdoctor.model.requirement import InstallTarget, Requirement, satisfies
 
 SINCE = {"torch": "2.0", "tensorflow": "2.4", "jax": "0.4.20", "onnxruntime-gpu": "1.12", "vllm": "0.6.6"}
 PYTHONS = ("3.8", "3.9", "3.10", "3.11", "3.12")
-TELL_THE_PYTHON = ("numpy", "scipy", "pandas", "pillow", "matplotlib", "h5py", "scikit-learn", "scikit-image")
+TELL_THE_PYTHON = (
+    "numpy", "scipy", "pandas", "pillow", "matplotlib", "h5py", "scikit-learn", "scikit-image", "numba", "llvmlite",
+    "opencv-python", "opencv-python-headless", "opencv-contrib-python", "sentencepiece", "grpcio", "pyarrow", "av", "onnx",
+    "gensim", "statsmodels", "open3d", "ray",
+)  # fmt: skip
+NEWEST_MINOR = 15  # where the span of a wheel for the stable ABI ends
 # Of their many, those that projects pin themselves.
 ONLY = {
     "tensorflow": ("numpy", "protobuf", "keras", "tensorboard", "h5py", "ml-dtypes", "typing-extensions", "tensorflow-estimator", "flatbuffers", "absl-py", "grpcio"),
@@ -97,17 +102,29 @@ def print_floors(catalog):
             print(*filter(None, pool.map(partial(floors_row, framework.name), sorted(names))), sep="\n")
 
 
+def pythons_by_series(package):
+    """For each series, the first release that has a Linux wheel for each minor of Python."""
+    firsts = defaultdict(dict)
+    pattern = rf"(?i){package.replace('-', '_')}-((\d+\.\d+)[\d.]*)-(?:\d-)?cp3(\d+)-(\w+)-.*linux.*x86_64\.whl"
+    for found in filter(None, (re.fullmatch(pattern, file["filename"]) for file in files_of(package))):
+        for minor in range(int(found[3]), (NEWEST_MINOR if found[4] == "abi3" else int(found[3])) + 1):
+            firsts[found[2]][minor] = min(found[1], firsts[found[2]].get(minor, found[1]), key=Version)
+    return {series: firsts[series] for series in sorted(firsts, key=Version)}
+
+
+def python_bounds(package, firsts):
+    """With the patch release that a Python came with, where the first of the series lacks it."""
+    late = [minor for minor in sorted(firsts) if minor >= 8 and firsts[minor] != min(firsts.values(), key=Version)]
+    patches = [f"{package}>={firsts[minor]}; python_version == '3.{minor}'" for minor in late if minor <= 12]
+    return [f"python>=3.{min(firsts)},<3.{max(firsts) + 1}", *patches]
+
+
 def print_pythons(package):
     """The Pythons that each series has Linux wheels for. A pin on it shows which the project was written for."""
-    minors = defaultdict(set)
-    for file in files_of(package):
-        if found := re.fullmatch(
-            rf"(?i){package.replace('-', '_')}-(\d+\.\d+)\.\d+-cp3(\d+)-.*linux.*x86_64\.whl", file["filename"]
-        ):
-            minors[found[1]].add(int(found[2]))
-    for series in sorted((each for each in minors if max(minors[each]) >= 7 and min(minors[each]) <= 12), key=Version):
-        span = f"python>=3.{min(minors[series])},<3.{max(minors[series]) + 1}"
-        print(f'  {{ package = "{package}", releases = ["{series}"], bounds = ["{span}"], source = "files", basis = "measured" }},')  # fmt: skip
+    found = pythons_by_series(package)
+    wanted = (series for series, firsts in found.items() if max(firsts) >= 7 and min(firsts) <= 12)
+    for asks, group in groupby(wanted, key=lambda series: python_bounds(package, found[series])):
+        print(f'  {{ package = "{package}", releases = {json.dumps([*group])}, bounds = {json.dumps(asks)}, source = "files", basis = "measured" }},')  # fmt: skip
 
 
 def main():

@@ -11,8 +11,9 @@ from envdoctor.envfile.solving import Solved
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.rows import Dependencies
 from envdoctor.model.requirement import Requirement
-from envdoctor.model.versions import major, numbers, pair, short
+from envdoctor.model.versions import major, pair, short
 from envdoctor.sources.project.bounds import Bounds
+from envdoctor.sources.wheel_pythons import WheelPythons
 
 
 def fallen_back(draft: Draft, pip: Solved | None) -> Iterator[Fault]:
@@ -34,13 +35,9 @@ def without_a_build_for_python(draft: Draft, conda: Solved | None, matrix: Matri
         return
     for entry in draft.live(Section.CONDA):
         series = short(entry.requirement.series) if entry.requirement else ""
-        rows = [row for row in matrix.rows(Dependencies) if row.package == entry.name and "." in series]
-        spans = {
-            row.releases[0]: ask for row in rows for ask in map(Requirement.parse, row.bounds) if ask.name == "python"
-        }
-        later = [each for each, ask in spans.items() if numbers(each) > numbers(series) and ask.accepts(python)]
-        if series in spans and not spans[series].accepts(python) and later:
-            pin = f"{entry.name}>={later[0]},<{major(later[0]) + 1}"
+        later = WheelPythons(entry.name, matrix).next_series(series, python) if "." in series else None
+        if later:
+            pin = f"{entry.name}>={later},<{major(later) + 1}"
             yield Fault(f"{entry.name} {series} has no build for Python {python}", pins=(pin,))
 
 

@@ -54,3 +54,15 @@ def brings_a_second_cuda(pin: Requirement, judged: Judged, catalog: Catalog) -> 
         for other in judged.report.facts.packages
         if (profile := catalog.identify(other.name)) and profile.has_variants and profile.role is Role.FRAMEWORK
     )
+
+
+def held_at(own: Requirement) -> str | None:
+    """The release or the series that a line keeps to."""
+    patches = (bound.rpartition(".")[0] for sign, bound in own.clauses if sign == "~=" and bound.count(".") > 1)
+    return own.series or next(patches, None)
+
+
+def within_its_major(ask: Requirement, own: Requirement) -> str:
+    """A bare floor would let in the next major, such as NumPy 2 beside pins that were built for NumPy 1."""
+    is_near = own.is_capped and not ask.is_capped and major(ask.likely_version) == major(own.likely_version) > 0
+    return f"{ask.specifier},<{major(own.likely_version) + 1}" if is_near else ask.specifier

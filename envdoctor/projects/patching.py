@@ -20,7 +20,7 @@ from envdoctor.projects.conda_repair import repaired
 from envdoctor.projects.contradictions import contradicted
 from envdoctor.projects.cures import Cures
 from envdoctor.projects.judging import NO_SOLUTION, Examiner, Judged
-from envdoctor.projects.lifting import lift_pins
+from envdoctor.projects.lifting import follow_python, lift_pins
 from envdoctor.projects.lock_commands import by_its_tool
 from envdoctor.projects.own_pins import brings_a_second_cuda
 from envdoctor.projects.rewriting import Rewriting, edits_between
@@ -146,8 +146,9 @@ class Patcher:
         """Asked only of a whole patch. Where a solver is asked, no fault may stay, as one can hide another."""
         if depth:
             return patched
-        catalog = self.examiner.matrix.catalog
-        if contradicted(patched.judged, catalog) - contradicted(before, catalog):
+        matrix, catalog = self.examiner.matrix, self.examiner.matrix.catalog
+        patched = self._on_its_python(before, patched)
+        if contradicted(patched.judged, matrix) - contradicted(before, matrix):
             return None
         if self.examiner.resolver is None:
             return patched
@@ -160,6 +161,15 @@ class Patcher:
         if objection := _objection(before, after) if after else "the patched files cannot be read":
             self.refusals.setdefault(patched.summaries[0], objection)
         return None if objection else patched
+
+    def _on_its_python(self, before: Judged, patched: Patched) -> Patched:
+        rewriting = Rewriting(patched.tree)
+        moved = follow_python(before, patched.judged, rewriting, self.examiner.matrix)
+        tree = patched.tree.with_edits(rewriting.texts)
+        after = self.judged_again(patched.judged, tree) if moved else None
+        if after is None or after.report.count("error") > patched.judged.report.count("error"):
+            return patched
+        return Patched((*patched.summaries, f"Take {', '.join(moved)}, with wheels for that Python"), tree, after)
 
     def _followed_up(self, judged: Judged, finding: Finding, patched: Patched, depth: int) -> Patched | None:
         """One change can call for another, as a new image does for a new framework."""

@@ -16,7 +16,13 @@ from envdoctor.model.roles import Role
 from envdoctor.model.versions import cuda_from_tag, cuda_tag, numbers, public, within
 from envdoctor.projects.followers import capped_followers, followers_of_unknown_tie
 from envdoctor.projects.judging import Judged
-from envdoctor.projects.own_pins import asked_by, brings_a_second_cuda, has_wheels_of_its_own, rules_out
+from envdoctor.projects.own_pins import (
+    asked_by,
+    brings_a_second_cuda,
+    has_wheels_of_its_own,
+    rules_out,
+    within_its_major,
+)
 from envdoctor.projects.python_edits import raise_python_floor
 from envdoctor.projects.rewriting import Rewriting, is_script
 from envdoctor.sources.project.contents import Held
@@ -128,7 +134,8 @@ class PipEdit:
             if not (own and own.name in asked and rules_out(asked[own.name], own)):
                 continue
             is_overruled_on_purpose = step is not self.step and earlier.get(own.name) == asked[own.name]
-            if not is_overruled_on_purpose and not self._respecify(line, own, own.name, "", asked[own.name].specifier):
+            specifier = within_its_major(asked[own.name], own)
+            if not is_overruled_on_purpose and not self._respecify(line, own, own.name, "", specifier):
                 return False
         return True
 

@@ -32,7 +32,7 @@ RUN pip install git+https://github.com/facebookresearch/detectron2.git
         (
             "requirements.txt", NEW_CARD,
             "nvidia-cudnn-cu12==8.9.2.26\nnvidia-ml-py==12.535.77\nsympy==1.12\ntorch==2.2.1\ntriton==2.2.0\n",
-            f"nvidia-ml-py==12.535.77\nsympy>=1.13.3\n--extra-index-url {INDEX}cu128\ntorch==2.7.1+cu128\ntriton==3.3.1\n",
+            f"nvidia-ml-py==12.535.77\nsympy>=1.13.3,<2\n--extra-index-url {INDEX}cu128\ntorch==2.7.1+cu128\ntriton==3.3.1\n",
         ),
         (
             "requirements.txt", hardware("RTX 3090", "470.256.02"),
@@ -245,7 +245,7 @@ def test_a_slow_start_is_no_reason_to_patch_in_another_release(cli):
 
 def test_a_pin_in_another_step_that_the_new_release_rules_out_moves(cli):
     after = patched(cli, {"install.sh": "pip install torch==2.6.0\npip install sympy==1.13.1\n"}, *NEW_CARD)
-    assert after.splitlines()[1] == 'pip install "sympy>=1.13.3"'
+    assert after.splitlines()[1] == 'pip install "sympy>=1.13.3,<2"'
 
 
 def test_advice_with_no_patch_names_what_must_follow(check):
@@ -396,7 +396,7 @@ def test_an_exports_python_moves_without_its_build_string(cli):
         "channels:\n- conda-forge\ndependencies:\n- python=3.8.5=h11_9\n- pip:\n  - torch==2.0.1\n  - sympy==1.12\n"
     )
     lines = [line.partition("  #")[0] for line in patched(cli, {"environment.yml": export}).splitlines()]
-    assert "- python=3.9" in lines and "  - sympy>=1.13.3" in lines
+    assert "- python=3.9" in lines and "  - sympy>=1.13.3,<2" in lines
 
 
 def test_the_image_follows_for_a_package_that_compiles_while_it_runs(cli):
@@ -435,3 +435,21 @@ def test_no_image_moves_to_a_system_whose_python_is_closed_to_pip(cli):
 def test_of_two_flavours_of_a_framework_the_one_for_the_cpu_goes(cli):
     text = patched(cli, {"requirements.txt": "torch==2.7.1\nonnxruntime\nonnxruntime-gpu==1.22.0\n"}, *hardware())
     assert text == "torch==2.7.1\nonnxruntime-gpu==1.22.0\n"
+
+
+def test_pins_with_no_wheel_for_the_python_that_a_patch_needs_move_as_little_as_will_do(cli):
+    before = "torch==1.4.0\nnumpy==1.17.4\nscipy==1.5.2\nmatplotlib~=3.1.3\npillow==8.0.1\nsix==1.12.0\n"
+    *_, numpy, scipy, matplotlib, pillow, six = patched(cli, {"requirements.txt": before}, *NEW_CARD).split()
+    assert (numpy, scipy, matplotlib) == ("numpy==1.19.*", "scipy==1.5.*", "matplotlib==3.3.*")
+    assert (pillow, six) == ("pillow==8.0.1", "six==1.12.0")
+
+
+def test_a_pin_that_must_rise_keeps_to_its_major(cli):
+    text = patched(cli, {"requirements.txt": "jax[cuda12]==0.4.26\nnumpy==1.24.3\npandas==2.0.3\n"}, *NEW_CARD)
+    assert "numpy>=1.26,<2" in text
+
+
+def test_no_patch_is_offered_that_another_frameworks_pin_rules_out(cli):
+    write(".", {"requirements.txt": "numpy~=1.19.5\njax~=0.2.12\ntensorflow-cpu~=2.6.0\n"})
+    plan = cli("fix", "requirements.txt", *NEW_CARD, "--format", "json").json
+    assert not plan["patch"] and plan["verdict_after"] == "error"

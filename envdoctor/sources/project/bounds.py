@@ -31,7 +31,7 @@ class Bounds:
         rows = (row for row in self._rows if row.package == name) if version else ()
         matching = [row for row in rows if any(within(release, public(version) or "") for release in row.releases)]
         asks = (Requirement.parse(ask) for row in matching[-1:] for ask in row.bounds if of in (None, name_of(ask)))
-        return [ask for ask in asks if holds(ask.marker, self._target)]
+        return [ask for ask in asks if ask.name != name and holds(ask.marker, self._target)]
 
     def floors(self, name: str) -> list[Requirement]:
         """What its newest release asks of a framework."""

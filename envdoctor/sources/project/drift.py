@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.rows import Dependencies, KnownBug
 from envdoctor.model.causes import Cause
-from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
+from envdoctor.model.requirement import InstallTarget, name_of, satisfies
 from envdoctor.model.snapshot import NotChecked
 from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.contents import Contents
 from envdoctor.sources.project.pip_lines import requirement_of
 from envdoctor.sources.project.steps import PipInstall, Step
+from envdoctor.sources.wheel_pythons import WheelPythons
 
 _LATER_THAN_ANY = "999"
 
@@ -40,7 +41,5 @@ def _needs_only_a_helper(bug: KnownBug) -> bool:
 
 
 def _newest(helper: str, python: str | None, matrix: Matrix) -> str:
-    rows = [row for row in matrix.rows(Dependencies) if row.package == helper and row.releases]
-    asks = ((row.releases[0], ask) for row in rows for ask in map(Requirement.parse, row.bounds))
-    series = [release for release, ask in asks if ask.name == "python" and ask.accepts(python)]
+    series = WheelPythons(helper, matrix).series_for(python)
     return series[-1] if series else _LATER_THAN_ANY

@@ -1,0 +1,40 @@
+"""The Pythons that the releases of a common compiled package have wheels for."""
+
+from __future__ import annotations
+
+from envdoctor.matrix import Matrix
+from envdoctor.matrix.rows import Dependencies
+from envdoctor.model.requirement import InstallTarget, Requirement, name_of
+from envdoctor.model.versions import numbers, short
+
+
+class WheelPythons:
+    def __init__(self, name: str, matrix: Matrix) -> None:
+        rows = (row for row in matrix.rows(Dependencies) if row.package == name)
+        self._bounds = {
+            series: row.bounds for row in rows if "python" in map(name_of, row.bounds) for series in row.releases
+        }
+
+    def series_for(self, python: str | None) -> list[str]:
+        """Oldest first."""
+        return [series for series in self._bounds if self._admits(series, python, version=None)]
+
+    def next_series(self, version: str, python: str) -> str | None:
+        """Where that release has no wheel for a later Python than its own: the nearest series with one."""
+        own = short(version)
+        if own in self._bounds and self._admits(own, python, version if version != own else None):
+            return None
+        suitable = self.series_for(python)
+        is_listed = own in self._bounds or all(numbers(own) < numbers(series) for series in self._bounds)
+        is_too_new = any(numbers(series) < numbers(own) for series in suitable)
+        later = (series for series in suitable if numbers(series) >= numbers(own))
+        return next(later, None) if is_listed and (own in suitable or not is_too_new) else None
+
+    def _admits(self, series: str, python: str | None, version: str | None) -> bool:
+        """A bound on the package itself names the patch release that a Python came with."""
+        return all(
+            ask.accepts(python)
+            if ask.name == "python"
+            else not (version and ask.applies_to(InstallTarget(python=python))) or ask.accepts(version)
+            for ask in map(Requirement.parse, self._bounds[series])
+        )
