@@ -20,13 +20,19 @@ from envdoctor.matrix.catalog import is_nvidias
 from envdoctor.matrix.package_rows import Pairing, Tie
 from envdoctor.model.requirement import InstallTarget, Requirement, satisfies
 
-SINCE = {"torch": "2.0", "tensorflow": "2.4", "jax": "0.4.20", "onnxruntime-gpu": "1.12", "vllm": "0.6.6"}
+SINCE = {"torch": "2.0", "tensorflow": "1.13", "jax": "0.4.20", "onnxruntime-gpu": "1.12", "vllm": "0.6.6"}
 PYTHONS = ("3.8", "3.9", "3.10", "3.11", "3.12")
 TELL_THE_PYTHON = (
     "numpy", "scipy", "pandas", "pillow", "matplotlib", "h5py", "scikit-learn", "scikit-image", "numba", "llvmlite",
     "opencv-python", "opencv-python-headless", "opencv-contrib-python", "sentencepiece", "grpcio", "pyarrow", "av", "onnx",
     "gensim", "statsmodels", "open3d", "ray",
 )  # fmt: skip
+# Known bugs name these. Which release an open line gets depends on the Python, and some hold another back.
+HELPERS = {
+    "transformers": "4.18", "diffusers": "0.10", "peft": "0.3", "e3nn": "0.4", "keras": "2.6", "tensorboard": "2.3",
+    "huggingface-hub": "0.4", "protobuf": "3.19",
+}  # fmt: skip
+HELD_BACK = ("huggingface-hub", "protobuf")
 NEWEST_MINOR = 15  # where the span of a wheel for the stable ABI ends
 # Of their many, those that projects pin themselves.
 ONLY = {
@@ -127,6 +133,28 @@ def print_pythons(package):
         print(f'  {{ package = "{package}", releases = {json.dumps([*group])}, bounds = {json.dumps(asks)}, source = "files", basis = "measured" }},')  # fmt: skip
 
 
+def helper_bounds(files):
+    """Of one series, oldest first. Floors on other packages are left out, as they differ within it."""
+    floor = re.search(r">= ?(3\.\d+)", files[0].get("requires-python") or "")
+    needed = (each for each in requirements_in(files[-1]["url"]) if each.name in HELD_BACK and not each.marker)
+    caps = (each.name + ",".join(sign + bound for sign, bound in each.clauses if sign[0] == "<") for each in needed)
+    return [f"python>={floor[1] if floor else '3.6'}", *sorted(caps)]
+
+
+def print_helper(package, first):
+    wheels, by_series = {}, defaultdict(list)
+    for file in files_of(package):
+        found = re.fullmatch(r"[^-]+-([\d.]+)-(py2\.)?py3-none-any\.whl", file["filename"])
+        if found and not file.get("yanked") and Version(found[1]) >= Version(first):
+            wheels[Version(found[1])] = file
+    for version in sorted(wheels):
+        by_series[f"{version.major}.{version.minor}"].append(wheels[version])
+    with ThreadPoolExecutor(4) as pool:
+        asked = dict(zip(by_series, pool.map(helper_bounds, by_series.values()), strict=True))
+    for asks, group in groupby(asked, key=asked.get):
+        print(f'  {{ package = "{package}", releases = {json.dumps([*group])}, bounds = {json.dumps(asks)}, source = "series", basis = "measured" }},')  # fmt: skip
+
+
 def main():
     print("# What the frameworks' releases ask of other packages. scripts/framework_dependencies.py writes this file.")
     print("schema = 2\n\ndependencies = [")
@@ -142,9 +170,11 @@ def main():
                 print(f'  {{ package = "{package}", releases = {releases}, bounds = {json.dumps(asks)}, source = "metadata", basis = "measured" }},')  # fmt: skip
     for package in TELL_THE_PYTHON:
         print_pythons(package)
+    for package, first in HELPERS.items():
+        print_helper(package, first)
     print_floors(Matrix().catalog)
     print(
-        ']\n\n[sources]\nfiles = "the names of its Linux wheels"\nmetadata = "Requires-Dist in each Linux wheel; for JAX, in jaxlib\'s, and the floor in jax/version.py"'
+        ']\n\n[sources]\nfiles = "the names of its Linux wheels"\nseries = "the metadata of the first and last wheel of each series"\nmetadata = "Requires-Dist in each Linux wheel; for JAX, in jaxlib\'s, and the floor in jax/version.py"'
     )
 
 

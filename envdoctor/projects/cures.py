@@ -18,15 +18,16 @@ from envdoctor.model import arch
 from envdoctor.model.causes import Cause
 from envdoctor.model.containers import CAPABILITIES, RESERVATION
 from envdoctor.model.findings import Change, Finding
-from envdoctor.model.requirement import name_of
+from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import ASKED_FOR, FOR_OTHER_SYSTEMS, REFUSED_BY
+from envdoctor.model.snapshot import ASKED_FOR, FOR_OTHER_SYSTEMS, REFUSED_BY, Package
 from envdoctor.model.versions import major, public, short, within
 from envdoctor.model.visibility import MASK
 from envdoctor.projects import access_edits, build_edits
 from envdoctor.projects.followers import trouble_with
 from envdoctor.projects.image_edits import other_images, with_nvcc
 from envdoctor.projects.judging import Judged
+from envdoctor.projects.own_pins import within_its_major
 from envdoctor.projects.pip_edits import PipEdit
 from envdoctor.projects.python_edits import other_pythons
 from envdoctor.projects.rewriting import Rewriting
@@ -40,6 +41,11 @@ from envdoctor.sources.project.words import Word
 Cure = tuple[str, Callable[[Rewriting], bool]]  # what it does, and the doing
 _MOST_BUILDS = 3
 _CURED_BY_AN_IMAGE = (Cause.LIBRARY_MISSING, Cause.CUDNN_MISMATCH, Cause.TOOLKIT_LACKS_ARCH, Cause.NVCC_MISMATCH)
+
+
+def _as_asked(refused: Package) -> Change:
+    asked, own = (Requirement(refused.name, each) for each in (refused.notes[ASKED_FOR], f"=={refused.version}"))
+    return Change("pip", (refused.name + within_its_major(asked, own),))
 
 
 @dataclass
@@ -85,12 +91,7 @@ class Cures:
 
     def _loosen(self, rewriting: Rewriting) -> bool:
         refused = (held for held in self.judged.contents.held.values() if REFUSED_BY in held.package.notes)
-        return all(
-            PipEdit(rewriting, self.judged, self.matrix, held).make(
-                Change("pip", (held.package.name + held.package.notes[ASKED_FOR],))
-            )
-            for held in refused
-        )
+        return all(PipEdit(rewriting, self.judged, self.matrix, held).make(_as_asked(held.package)) for held in refused)
 
     def _at_fault(self, built: Built | None) -> Held | None:
         held, family = self.judged.contents.held, self.matrix.catalog.family

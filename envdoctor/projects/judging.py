@@ -22,7 +22,7 @@ from envdoctor.sources.project.add_ons import with_the_main_file
 from envdoctor.sources.project.as_snapshot import IMAGES_CUDA, as_snapshot
 from envdoctor.sources.project.contents import Contents, Resolver
 from envdoctor.sources.project.discovery import Found
-from envdoctor.sources.project.drift import drifting_helpers
+from envdoctor.sources.project.drift import Drift
 from envdoctor.sources.project.folding import Folding, machines_own
 from envdoctor.sources.project.python_version import with_their_python
 from envdoctor.sources.project.reading import READERS, platform_for
@@ -111,13 +111,14 @@ class Examiner:
             if reading.sets_library_path:
                 snapshot = replace(snapshot, variables={**snapshot.variables, LIBRARY_PATH: "set by the files"})
             report = judge(snapshot, self.matrix, self.require, self.ignore, self.strict)
-            solvers = [each for each in resolver.findings if each.cause not in self.ignore] if resolver else []
+            drift = Drift(contents, setup.steps, reading.platform, self.matrix)
+            others = resolver.findings if resolver else drift.findings()
             findings = [_located(each, contents, setup) for each in report.findings if self._concerns(each, report)]
             findings = [_with_no_other_in_sight(each, report) for each in findings]
             notes = (*report.notes, *contents.remarks, *(resolver.remarks if resolver else self._ranges(contents)))
-            unseen = resolver.gaps if resolver else drifting_helpers(contents, setup.steps, self.matrix)
-            gaps = (*report.not_checked, *unseen)
-            report = replace(report, findings=(*findings, *solvers), notes=notes, not_checked=gaps)
+            gaps = (*report.not_checked, *(resolver.gaps if resolver else drift.doubts()))
+            findings += [each for each in others if each.cause not in self.ignore]
+            report = replace(report, findings=tuple(findings), notes=notes, not_checked=gaps)
             yield Judged(reading, setup, number, contents, report)
 
     def _hardware(self, platform: str) -> Snapshot:

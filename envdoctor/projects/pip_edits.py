@@ -13,6 +13,7 @@ from envdoctor.model.findings import Change
 from envdoctor.model.location import Location
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
 from envdoctor.model.roles import Role
+from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import cuda_from_tag, cuda_tag, numbers, public, within
 from envdoctor.projects.followers import capped_followers, followers_of_unknown_tie
 from envdoctor.projects.judging import Judged
@@ -194,7 +195,12 @@ class PipEdit:
         """Its own line, or that of the flavour which it replaces."""
         held = self.judged.contents.held
         family = (name for name in change.remove if self.catalog.family(name) == self.catalog.family(pin.name))
-        return next((held[name] for name in (pin.name, *family) if name in held and held[name].line), None)
+        own = next((held[name] for name in (pin.name, *family) if name in held and held[name].line), None)
+        lines = replace(self._asked, reads_all=True).by_name
+        if own is None and pin.name in lines and pin.name not in held:
+            line = lines[pin.name][0]
+            return Held(Package(pin.name), line.spec, self.step, line, is_pinned=False)
+        return own
 
     def _pin(self, pin: Requirement, change: Change, variant: str | None, keeps_tags: bool) -> bool:
         held = self._held_for(pin, change)

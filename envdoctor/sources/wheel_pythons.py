@@ -1,4 +1,4 @@
-"""The Pythons that the releases of a common compiled package have wheels for."""
+"""The Pythons that the releases of a common package have wheels for."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from envdoctor.model.versions import numbers, short
 class WheelPythons:
     def __init__(self, name: str, matrix: Matrix) -> None:
         rows = (row for row in matrix.rows(Dependencies) if row.package == name)
+        self._name = name
         self._bounds = {
             series: row.bounds for row in rows if "python" in map(name_of, row.bounds) for series in row.releases
         }
@@ -25,10 +26,15 @@ class WheelPythons:
         if own in self._bounds and self._admits(own, python, version if version != own else None):
             return None
         suitable = self.series_for(python)
-        is_listed = own in self._bounds or all(numbers(own) < numbers(series) for series in self._bounds)
+        is_listed = own in self._bounds or (self.is_compiled and numbers(own) < min(map(numbers, self._bounds)))
         is_too_new = any(numbers(series) < numbers(own) for series in suitable)
         later = (series for series in suitable if numbers(series) >= numbers(own))
         return next(later, None) if is_listed and (own in suitable or not is_too_new) else None
+
+    @property
+    def is_compiled(self) -> bool:
+        """Only then do its releases stop at some Python."""
+        return any(name_of(bound) == "python" and "<" in bound for bounds in self._bounds.values() for bound in bounds)
 
     def _admits(self, series: str, python: str | None, version: str | None) -> bool:
         """A bound on the package itself names the patch release that a Python came with."""
@@ -37,4 +43,5 @@ class WheelPythons:
             if ask.name == "python"
             else not (version and ask.applies_to(InstallTarget(python=python))) or ask.accepts(version)
             for ask in map(Requirement.parse, self._bounds[series])
+            if ask.name in ("python", self._name)
         )

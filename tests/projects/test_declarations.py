@@ -1,5 +1,7 @@
 """Requirements, manifests and environment files: which build each form gets."""
 
+import re
+
 import pytest
 
 from tests.projects.helpers import builds, errors
@@ -214,7 +216,9 @@ def test_one_python_runs_all_the_steps_of_a_script(check):
 
 
 def test_a_release_that_misses_the_wheels_of_its_own_extra_is_warned_of(check):
-    assert check({"requirements.txt": "tensorflow[and-cuda]==2.21.0\n"}).faults == [("warning", "library-missing")]
+    assert check({"requirements.txt": "tensorflow[and-cuda]==2.21.0\nnumpy<2.6"}).faults == [
+        ("warning", "library-missing")
+    ]
 
 
 def test_a_locked_plugin_with_no_wheel_for_the_system_stops_the_install(check):
@@ -253,16 +257,24 @@ def test_an_open_line_on_a_python_from_before_the_matrix_is_not_taken_for_the_ne
 @pytest.mark.parametrize(
     ("python", "lines", "helpers"),
     [
-        ("3.13", "tensorflow[and-cuda]==2.21.0", ["which numpy it gets"]),
+        ("3.13", "tensorflow[and-cuda]==2.21.0", ["numpy"]),
         ("3.10", "tensorflow[and-cuda]==2.21.0", []),
         ("3.13", "tensorflow[and-cuda]==2.21.0\nnumpy<2.4", []),
-        ("3.11", "torch==2.1.0\ntransformers>=4.31", ["which transformers it gets"]),
-        ("3.12", "torch==2.8.0\ntorchcodec", ["which torchcodec it gets"]),
+        ("3.11", "torch==2.1.0\ntransformers>=4.31", ["transformers"]),
+        ("3.8", "torch==2.1.0\ntransformers>=4.31", []),
+        ("3.12", "torch==2.8.0\ntorchcodec", ["torchcodec"]),
+        ("3.8", "tensorflow==2.3.1", ["protobuf"]),
+        ("3.7", "tensorflow-gpu==2.3.1", []),  # the newest TensorBoard there caps it
+        ("3.7", "tensorflow-gpu==1.15.5", ["protobuf"]),
+        ("3.6", "tensorflow-gpu==1.15.5", []),
+        ("3.10", "torch==2.6.0\ndiffusers==0.24.0", ["huggingface-hub"]),
+        ("3.10", "torch==2.6.0\ndiffusers==0.24.0\nhuggingface_hub==0.20.3", []),
     ],
 )
-def test_an_open_helper_whose_newest_release_breaks_the_framework_is_named(check, python, lines, helpers):
-    result = check({"requirements.txt": lines, ".python-version": python})
-    assert [gap["what"] for gap in result.json["not_checked"]] == helpers
+def test_an_open_helper_whose_newest_release_breaks_another_package_is_warned_of(check, python, lines, helpers):
+    result = check({"requirements.txt": lines, ".python-version": python}, gpu="V100")
+    summaries = " ".join(each["summary"] for each in result.json["findings"] if each["severity"] == "warning")
+    assert re.findall(r"pip would take such a (\S+)", summaries) == helpers
 
 
 @pytest.mark.parametrize("lines", ["jax[cuda12]==0.6.2\nflax==0.8.0", "torch==2.8.0\ntorchcodec==0.10.0"])

@@ -238,7 +238,7 @@ def test_a_capped_follower_moves_on_where_pip_would_take_it_back_by_years(cli):
 
 
 def test_a_slow_start_is_no_reason_to_patch_in_another_release(cli):
-    text = "pip install tensorflow-gpu==2.9.1\n"
+    text = "pip install tensorflow-gpu==2.9.1 numpy==1.23.5\n"
     assert patched(cli, {"install.sh": text}, *hardware("H100", "550")) == text
     assert "Install tensorflow 2.16.2" in cli("fix", ".", *hardware("H100", "550")).out
 
@@ -339,8 +339,8 @@ def test_no_command_is_renamed_to_a_python_that_nothing_installs(cli):
     [("jax[cuda12]==0.6.2", True), ("tensorflow[and-cuda]==2.20.0", True), ("tensorflow[and-cuda]==2.19.0", False)],
 )
 def test_an_extra_that_leaves_cudnn_open_gets_a_pin_for_an_old_card(cli, line, is_held):
-    text = patched(cli, {"requirements.txt": line + "\n"}, *hardware("V100"))
-    assert text == "nvidia-cudnn-cu12==9.10.2.21\n" * is_held + line + "\n"
+    text = patched(cli, {"requirements.txt": line + "\nnumpy==2.1.3\n"}, *hardware("V100"))
+    assert text == "nvidia-cudnn-cu12==9.10.2.21\n" * is_held + line + "\nnumpy==2.1.3\n"
 
 
 @pytest.mark.parametrize(
@@ -453,3 +453,14 @@ def test_no_patch_is_offered_that_another_frameworks_pin_rules_out(cli):
     write(".", {"requirements.txt": "numpy~=1.19.5\njax~=0.2.12\ntensorflow-cpu~=2.6.0\n"})
     plan = cli("fix", "requirements.txt", *NEW_CARD, "--format", "json").json
     assert not plan["patch"] and plan["verdict_after"] == "error"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("torch==2.5.1\ntransformers>=4.31\n", "torch==2.5.1\ntransformers<5.19\n"),
+        ("diffusers==0.24.0\ntorch==2.6.0\n", "huggingface-hub<0.26\ndiffusers==0.24.0\ntorch==2.6.0\n"),
+    ],
+)
+def test_an_open_helper_that_would_break_another_package_is_held_back(cli, before, after):
+    assert patched(cli, {"requirements.txt": before}, *hardware()) == after

@@ -1,45 +1,119 @@
-"""Helpers that no line holds, and whose newest release breaks a framework. Only a solver sees what else caps them."""
+"""Helpers that no line holds, and whose newest release breaks another package. Only a solver sees all that caps them."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.rows import Dependencies, KnownBug
 from envdoctor.model.causes import Cause
-from envdoctor.model.requirement import InstallTarget, name_of, satisfies
+from envdoctor.model.findings import Change, Evidence, Finding, Remedy
+from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
 from envdoctor.model.snapshot import NotChecked
+from envdoctor.model.versions import short
 from envdoctor.sources.project.bounds import Bounds
-from envdoctor.sources.project.contents import Contents
-from envdoctor.sources.project.pip_lines import requirement_of
-from envdoctor.sources.project.steps import PipInstall, Step
+from envdoctor.sources.project.contents import Contents, Held
+from envdoctor.sources.project.pip_lines import applies, requirement_of
+from envdoctor.sources.project.steps import Line, PipInstall, Step
 from envdoctor.sources.wheel_pythons import WheelPythons
 
 _LATER_THAN_ANY = "999"
 
 
-def drifting_helpers(contents: Contents, steps: Sequence[Step], matrix: Matrix) -> Iterator[NotChecked]:
-    lines = [line for step in steps if isinstance(step, PipInstall) for line in (*step.lines, *step.constraints)]
-    bounds = Bounds(matrix.rows(Dependencies), (), InstallTarget(python=contents.python))
-    for bug in filter(_needs_only_a_helper, matrix.known_bugs(matrix.catalog.profiles_of(contents.packages))):
-        ((helper, broken),), held = bug.beside.items(), contents.held.get(bug.package or "")
-        is_settled = helper in contents.held and contents.held[helper].package.version
-        if not held or is_settled or not isinstance(held.step, PipInstall) or helper in contents.conda_specs:
-            continue
-        if not satisfies(held.package.version, bug.versions or ""):
-            continue
-        asks = [own for line in lines if name_of(line.spec.text) == helper and (own := requirement_of(line))]
-        asks += bounds.asked(held.package.name, held.package.version, of=helper)
-        newest = _newest(helper, contents.python, matrix)
-        if asks and satisfies(newest, broken) and all(ask.accepts(newest) for ask in asks):
+@dataclass
+class Drift:
+    contents: Contents
+    steps: Sequence[Step]
+    platform: str
+    matrix: Matrix
+
+    def __post_init__(self) -> None:
+        self._target = InstallTarget(self.platform, self.contents.python)
+        self._bounds = Bounds(self.matrix.rows(Dependencies), (), self._target)
+
+    def findings(self) -> Iterator[Finding]:
+        return (self._finding(*each) for each in self._drifting if not self._is_often_held_back(each[2]))
+
+    def doubts(self) -> Iterator[NotChecked]:
+        for bug, _, helper in (each for each in self._drifting if self._is_often_held_back(each[2])):
             yield NotChecked(f"which {helper} it gets", f"{bug.summary}; a line `{bug.pins[0]}` rules that out")
+
+    @cached_property
+    def _drifting(self) -> list[tuple[KnownBug, Held, str]]:
+        """Each with the package that it breaks, and the helper."""
+        contents, catalog = self.contents, self.matrix.catalog
+        by_family = {catalog.family(name): held for name, held in contents.held.items() if held.package.version}
+        found: dict[str, tuple[KnownBug, Held, str]] = {}
+        for bug in filter(_needs_only_a_helper, self.matrix.known_bugs(catalog.profiles_of(contents.packages))):
+            ((helper, broken),) = bug.beside.items()
+            held = contents.held.get(bug.package or "") or by_family.get(bug.package or "")
+            if not held or not isinstance(held.step, PipInstall) or helper in found or self._is_settled(helper):
+                continue
+            if not satisfies(held.package.version, bug.versions or ""):
+                continue
+            asks = [*filter(None, map(requirement_of, self._lines_of(helper))), *self._asked_of(helper, held)]
+            if asks and (newest := self._newest(helper, asks)) and satisfies(newest, broken):
+                found[helper] = bug, held, helper
+        return list(found.values())
+
+    def _is_often_held_back(self, helper: str) -> bool:
+        """Many releases cap a compiled package such as NumPy, and few cap another."""
+        pinned = (name_of(line.spec.text) for line in self._lines if re.search("[=~]=|<", line.spec.text))
+        has_other_pins = any(name != helper and not self.matrix.catalog.identify(name) for name in pinned)
+        return has_other_pins and WheelPythons(helper, self.matrix).is_compiled
+
+    def _is_settled(self, helper: str) -> bool:
+        held = self.contents.held.get(helper)
+        return bool(held and held.package.version) or helper in self.contents.conda_specs or self.contents.is_opaque
+
+    @cached_property
+    def _lines(self) -> list[Line]:
+        installs = (step for step in self.steps if isinstance(step, PipInstall))
+        return [line for step in installs for line in (*step.lines, *step.constraints)]
+
+    def _lines_of(self, helper: str) -> list[Line]:
+        return [line for line in self._lines if name_of(line.spec.text) == helper and applies(line, self._target)]
+
+    def _asked_of(self, helper: str, held: Held) -> Iterator[Requirement]:
+        """By that package, and by the releases that pip would take of its other dependencies."""
+        family, version = self.matrix.catalog.family(held.package.name), held.package.version
+        for ask in self._bounds.asked(family, version) or self._bounds.asked(family, short(version)):
+            if ask.name == helper:
+                yield ask
+            elif ask.name != "python":
+                own = filter(None, map(requirement_of, self._lines_of(ask.name)))
+                newest = self._newest(ask.name, [ask, *own])
+                yield from self._bounds.asked(ask.name, short(newest), of=helper)
+
+    def _newest(self, name: str, asks: Sequence[Requirement]) -> str | None:
+        """That suits the Python and all that is asked."""
+        series = WheelPythons(name, self.matrix).series_for(self.contents.python)
+        versions = [f"{each}.99" for each in reversed(series)] or [_LATER_THAN_ANY]
+        pinned = [ask.series for ask in asks if ask.series]
+        return next((each for each in (*pinned, *versions) if all(ask.accepts(each) for ask in asks)), None)
+
+    def _finding(self, bug: KnownBug, held: Held, helper: str) -> Finding:
+        line = next(iter(self._lines_of(helper)), None)
+        own, cure = requirement_of(line) if line else None, Requirement.parse(bug.pins[0])
+        floor = next((bound for sign, bound in own.clauses if sign[0] in ">=~"), None) if own else None
+        remedy = Remedy(f"Ask for {bug.pins[0]}", "opt-in", change=Change("pip", bug.pins))
+        if floor and cure.is_capped and not cure.series and not cure.accepts(floor):
+            remedy = Remedy(f"Take a later {held.package.name}, or else {bug.pins[0]} if the program can do with that")
+        return Finding(
+            bug.cause,
+            "warning",
+            f"{bug.summary}. pip would take such a {helper} today, unless another package holds it back",
+            (Evidence(held.package.name, held.package.version or "", str(held.word.place)),),
+            (remedy,),
+            message=bug.message,
+            subject=bug.id,
+            location=line.spec.place if line else held.word.place,
+        )
 
 
 def _needs_only_a_helper(bug: KnownBug) -> bool:
     conditions = (bug.cuda, bug.cudnn, bug.driver, bug.cc, bug.card, bug.python, bug.os, bug.without)
     return bug.cause is Cause.PACKAGE_MISMATCH and len(bug.beside) == 1 and bool(bug.pins) and not any(conditions)
-
-
-def _newest(helper: str, python: str | None, matrix: Matrix) -> str:
-    series = WheelPythons(helper, matrix).series_for(python)
-    return series[-1] if series else _LATER_THAN_ANY

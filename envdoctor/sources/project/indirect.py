@@ -17,6 +17,7 @@ from envdoctor.sources.project.contents import Contents, Held
 from envdoctor.sources.project.steps import PipInstall
 
 _NUMPY, _FIRST_WITH_NUMPY_2 = "numpy", (3, 9)
+_FIRST_WITH_A_STRICT_PIP = (3, 8)  # the pip in an older image only warns of a clash
 
 
 @dataclass
@@ -44,7 +45,10 @@ class Indirect:
                     self.contents.put(Held(Package(plugin, package.version, installer="pip"), held.word, self.step))
 
     def _note_clashes(self, bounds: Bounds, new: dict[str, Package]) -> None:
-        for framework in (package for package in new.values() if "cpu" not in (package.version or "")):
+        if self.contents.image and pair(self.target.python) < _FIRST_WITH_A_STRICT_PIP:
+            return
+        known = (package for package in new.values() if self.catalog.identify(package.name))
+        for framework in (package for package in known if "cpu" not in (package.version or "")):
             for line, version, ask in bounds.clashes(framework.name, framework.version):
                 notes = {REFUSED_BY: framework.label, ASKED_FOR: ask.specifier}
                 self.contents.put(
