@@ -176,8 +176,9 @@ class Assessor:
     def _is_pips_to_bring(self, name: str, forecast: Forecast) -> bool:
         if self.catalog.role_of(name) in (Role.FRAMEWORK, Role.COMPANION) and not self._is_a_part(name):
             return True
-        is_named = any(name_of(spec) == name for spec in forecast.declaration.conda)
-        return not (is_named or name in _OFTEN_FROM_CONDA or is_nvidias(name))
+        named = [name_of(spec) for spec in forecast.declaration.conda]
+        has_framework = Role.FRAMEWORK in map(self.catalog.role_of, named)
+        return not (name in named or name in _OFTEN_FROM_CONDA or (is_nvidias(name) and has_framework))
 
     def _is_a_part(self, name: str) -> bool:
         return any(name in profile.identity.parts for profile in self.catalog)

@@ -10,12 +10,12 @@ from envdoctor.envfile.assess import Assessment
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.extras import without_their_extra
+from envdoctor.envfile.leftovers import is_part_of_cuda
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import major, short
 from envdoctor.rules.case import names
-from envdoctor.sources.declared import SELECTORS
 
 _NAMES_SHOWN = 8
 _MATHS_LIBRARY = re.compile(r"nvidia-cublas(-cu\d+)?|libcublas")
@@ -24,8 +24,10 @@ _MATHS_LIBRARY = re.compile(r"nvidia-cublas(-cu\d+)?|libcublas")
 def _unseen_pins(draft: Draft, assessment: Assessment) -> Iterator[str]:
     entries = (entry for part, solved in assessment.parts.items() if not solved.packages for entry in draft.live(part))
     held = [e.name for e in entries if e.line is not None and not e.retired and e.requirement and e.requirement.series]
-    held = [name for name in held if name not in ("pip", "python", *SELECTORS) and name not in _moved(draft)]
-    is_our_python = draft.earlier_python or any(entry.is_ours for entry in draft.named("python", Section.CONDA))
+    held = [name for name in held if name not in ("pip", "python", *_moved(draft)) and not is_part_of_cuda(name)]
+    is_our_python = draft.earlier_python or any(
+        entry.line is None or entry.name in _moved(draft) for entry in draft.named("python", Section.CONDA)
+    )
     if is_our_python and held:
         listed = ", ".join(held[:_NAMES_SHOWN]) + (" and more" if len(held) > _NAMES_SHOWN else "")
         yield f"No solver has seen whether the pins of {listed} have builds for Python {assessment.python}; they may have to move too."

@@ -178,7 +178,7 @@ class Chooser:
             **self._cudnn_line(),
         }
         pythons = frozenset(python for build in likely for python in pythons_in(build.python))
-        option = framework.option(likely[0].pin, span.high, route).plus(
+        option = framework.option(framework.want.exact or likely[0].pin, span.high, route).plus(
             Candidate(pythons, conda=lines, channels=(FORGE,))
         )
         if followed := followers.by_conda(framework.followers, self.snapshot):

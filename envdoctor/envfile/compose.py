@@ -113,7 +113,10 @@ class Composer:
         specs = {entry.spec: entry.section is Section.PIP for entry in reversed(draft.live())}
         channel = assessment.forecast.channel_of(profile)
         wants = wants_around(profile, specs, assessment.verdict.packages, self._catalog)
-        is_held = self._others_hold_cuda(draft, {want.name for want in wants})
+        conda = assessment.parts.get(Section.CONDA)
+        # A later conda build needs later system libraries than an export pins, and only a solver can tell which.
+        is_frozen = draft.is_export and conda is not None and conda.status == "unverified"
+        is_held = is_frozen or self._others_hold_cuda(draft, {want.name for want in wants})
         for want in wants:
             want = replace(want, by_pip=want.by_pip or is_held)
             want = replace(want, channel=channel, near_cuda=cuda or want.near_cuda) if want.name == name else want
@@ -231,6 +234,8 @@ class Composer:
             if draft.is_yaml and draft.is_changed and draft.live(Section.PIP) and not draft.named("pip", Section.CONDA):
                 draft.add(Section.CONDA, "pip", "" if draft.is_new else "for the pip packages")
             assessment = self.assessor.assess(draft)
+            if cures.free_unseen_pins(draft, assessment, self.assessor.matrix):
+                continue
             fault = self._first_fault(assessment, draft)
             if fault is None:
                 return assessment

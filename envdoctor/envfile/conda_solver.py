@@ -49,7 +49,8 @@ class CondaSolver:
             return skipped
         solved = self._solved((FORGE,), specs, _SHORT_SECONDS)
         if solved.status != "solved":
-            return skipped
+            why = "has no solution" if solved.status == "unsolvable" else f"gave no answer ({solved.detail})"
+            return replace(skipped, detail=f"{skipped.detail}; conda-forge alone {why}")
         if [*map(channel_name, forecast.declaration.channels[:1])] == [FORGE]:
             return replace(solved, detail=f"{solved.detail}, on conda-forge alone")
         return replace(solved, status="unverified", detail=f"{skipped.detail}; conda-forge alone has a solution")

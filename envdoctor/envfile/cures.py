@@ -9,17 +9,23 @@ from envdoctor.envfile.assess import Assessment, Assessor
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault
+from envdoctor.envfile.leftovers import is_part_of_cuda
 from envdoctor.envfile.solving import Solved
 from envdoctor.files import JobError
+from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.requirement import Requirement
 from envdoctor.model.roles import Role
 from envdoctor.model.versions import major, numbers, short
 from envdoctor.sources.declared import FORGE, LINUX_ONLY, MACOS_ONLY, WINDOWS_ONLY
+from envdoctor.sources.wheel_pythons import WheelPythons
 
 _BUILD_STRING = re.compile(r"(?<=[\w.])(={1,2}[\w.*+!]+)=[\w.+]+$")
+_NEVER_ON_A_MAC = re.compile(r"libgcc-ng|libstdcxx-ng|.*-linux-64|cudnn|cuda-.*")
+_EXPORTED_PIN = re.compile(r"([\w.-]+)==?(\d[\w.]*)")  # once its build string is gone
 _BLAS = re.compile(r"[=_](mkl|openblas|blis|netlib)$")
 _SPECIFIER = re.compile(r"(\s*,?\s*(===?|[<>!~]=|[<>])\s*[^;,\s]+)+")
+_FIRST_DATED_MAJOR = 20  # a higher one is a year or a count of releases
 _MOST_SINGLE_LIFTS = 12  # then all the other pins give way at once, since each solve takes seconds
 
 
@@ -47,7 +53,10 @@ def _is_from_a_mac(draft: Draft) -> bool:
     """An export from there may hold no package that only a Mac has, but its Python's build is one."""
     has_mac_home = re.search(r"^prefix: *['\"]?/Users/", draft.document.text, re.M)
     is_exact = any(_BUILD_STRING.search(entry.spec) for entry in draft.named("python", Section.CONDA))
-    return is_exact and bool(has_mac_home or any(MACOS_ONLY.fullmatch(entry.name) for entry in draft.live()))
+    names = [entry.name for entry in draft.live()]
+    if any(_NEVER_ON_A_MAC.fullmatch(name) or WINDOWS_ONLY.fullmatch(name) for name in names):
+        has_mac_home = None
+    return is_exact and bool(has_mac_home or any(map(MACOS_ONLY.fullmatch, names)))
 
 
 def rename_toolkit(draft: Draft) -> str | None:
@@ -91,6 +100,8 @@ def bound(draft: Draft, pin: str, why: str, section: Section) -> bool:
             draft.change(entry, channel + pin, why)
     if not entries:
         draft.add(section, pin, why)
+    if draft.named(base := f"{ours.name}-base", Section.CONDA):  # conda ties the two to one release
+        bound(draft, base + ours.specifier, why, Section.CONDA)
     return draft.entries != before
 
 
@@ -190,6 +201,20 @@ def loosen(draft: Draft, assessment: Assessment, assessor: Assessor) -> bool:
     return bool(lifted)
 
 
+def free_unseen_pins(draft: Draft, assessment: Assessment, matrix: Matrix) -> bool:
+    """An export holds every package to the builds of its Python. With no solver to say which must move, all may."""
+    conda = assessment.parts.get(Section.CONDA)
+    if not (conda and conda.status == "unverified" and not conda.packages and draft.earlier_python and draft.is_export):
+        return False
+    before, why = list(draft.entries), f"the exported release may not go with Python {assessment.python}"
+    for entry in (entry for entry in draft.live(Section.CONDA) if entry.line is not None):
+        pin, name = _EXPORTED_PIN.fullmatch(entry.spec), entry.name.removesuffix("-base")
+        is_chosen = name in ("python", "python-abi") or is_part_of_cuda(name) or "blas" in name
+        if pin and not (is_chosen or matrix.catalog.identify(name) or WheelPythons(name, matrix).is_compiled):
+            draft.change(entry, f"{pin[1]}>={pin[2]}", why)
+    return draft.entries != before
+
+
 def _replace_withdrawn(draft: Draft, entries: list[Entry], assessment: Assessment, assessor: Assessor) -> bool:
     before = list(draft.entries)
     for entry in entries:
@@ -200,6 +225,9 @@ def _replace_withdrawn(draft: Draft, entries: list[Entry], assessment: Assessmen
 
 def _repin(draft: Draft, entry: Entry, version: str, why: str) -> None:
     draft.change(entry, _SPECIFIER.sub(f"=={version}", entry.spec, count=1), why)
+    was = entry.requirement.likely_version if entry.requirement else None
+    if 0 < major(was) < major(version) < _FIRST_DATED_MAJOR:
+        draft.warn(f"{entry.name} moved from {was} to {version}; code written for {entry.name} {major(was)} may break.")
 
 
 def _may_give_way(entry: Entry, catalog: Catalog) -> bool:

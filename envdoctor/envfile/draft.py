@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 
 from envdoctor.envfile.candidate import ANY_PYTHON, Pythons, nearest_python
@@ -10,6 +11,8 @@ from envdoctor.envfile.writing import scalar
 from envdoctor.model.requirement import InstallTarget
 from envdoctor.model.versions import pair, short
 from envdoctor.sources.declared import FORGE, Declaration, channel_name
+
+_PINNED_RUNTIME = re.compile(r"(libgcc(-ng)?|libstdcxx(-ng)?|vs20\d\d_runtime|vc14_runtime)==?\d")
 
 
 @dataclass
@@ -77,6 +80,12 @@ class Draft:
     @property
     def is_changed(self) -> bool:
         return len(self.document.pip_headings) > 1 or any(entry.is_ours for entry in self.entries)
+
+    @property
+    def is_export(self) -> bool:
+        """It pins the compiler's own libraries, as only `conda env export` does."""
+        specs = (entry.spec for entry in self.document.entries if entry.section is Section.CONDA)
+        return any(map(_PINNED_RUNTIME.match, specs))
 
     def live(self, *sections: Section) -> list[Entry]:
         """Those that count on the target; by default, the packages."""

@@ -16,7 +16,7 @@ from envdoctor.matrix.profile import PackageProfile
 from envdoctor.matrix.sections import matches
 from envdoctor.model.requirement import name_of
 from envdoctor.model.snapshot import Package
-from envdoctor.model.versions import cuda_from_tag, major, pair, public, short, within
+from envdoctor.model.versions import cuda_from_tag, major, numbers, pair, public, short, within
 from envdoctor.sources.declared import FORGE, INDEX_OPTION, SELECTORS
 
 _LAST_CUDATOOLKIT_DEV = (11, 7)
@@ -171,9 +171,13 @@ class Leftovers:
             earlier = f"{title} {major(old.version)}"
             self.draft.warn(f"{title} moved to {self.new.version}, where code written for {earlier} will break.")
         elif old.version and not within(self.new.version, public(old.version)):
-            self.draft.warn(
-                f"{title} moved from {public(old.version)} to {self.new.version}. Try your imports: packages made for the earlier one may have to follow."
+            was, is_back = public(old.version), numbers(self.new.version) < numbers(old.version)
+            move = (
+                f"is held at {self.new.version}, where the file would get {was}"
+                if is_back
+                else f"moved from {was} to {self.new.version}"
             )
+            self.draft.warn(f"{title} {move}. Try your imports: packages made for {was} may have to follow.")
 
 
 def _part_for(name: str, cuda: str) -> str:

@@ -47,7 +47,9 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
         outcome.cuda = short(toolkit.version)
     for section, solved in assessment.parts.items():
         claims = outcome.verified if solved.status == "solved" else outcome.unverified
-        claims.append(f"{_PARTS[section]}: {solved.detail}{', but for the warning' if solved.oddity else ''}")
+        claims.append(
+            f"{_PARTS[section]}: {solved.detail}{', but for the warning' if solved.oddity and solved.status == 'solved' else ''}"
+        )
         if solved.left_out:
             outcome.unverified.append(
                 f"{', '.join(solved.left_out)}: no solver saw what comes as source or from an address"

@@ -105,7 +105,8 @@ class PipSolver:
         while may_need_old_pip and (names := _with_old_metadata(answer) - question.without):
             for_old_pip += sorted(names)
             question, answer = leave_out(names)
-        while names := self._perhaps_from_conda(question, answer, conda_names) - question.without:
+        # An export lists under `pip:` what conda packages installed, whether or not pip's index has it.
+        while conda_names and (names := self._not_on_the_index(question, answer, conda_names) - question.without):
             strangers += sorted(names)
             question, answer = leave_out(names)
         question, answer = self._without_needless_age(question, answer)
@@ -121,17 +122,24 @@ class PipSolver:
             solved = replace(solved, oddity=f"{extra[1]} has no extra named {extra[2]}, which pip will pass over")
         elif strangers:
             oddity = f"pip's index lacks {', '.join(strangers)} as pinned; the install stops unless a conda package brings that"
-            solved = replace(solved, oddity=oddity)
+            detail = f"they resolve only without {', '.join(strangers)}"
+            is_brought = {*strangers} <= {package.name for package in from_conda}
+            solved = (
+                replace(solved, oddity=oddity)
+                if is_brought
+                else replace(solved, oddity=oddity, status="unverified", detail=detail)
+            )
         known = {*self._from_conda(from_conda), *(package.name for package in from_conda), *strangers}
         left_out = (*unread, *sorted(question.without - known))
         if unreached:
-            detail = f"{', '.join(unreached)} was not contacted; with the default index in its place, they resolve"
+            outcome = "they resolve" if solved.status == "solved" else solved.detail
+            detail = f"{', '.join(unreached)} was not contacted; with the default index in its place, {outcome}"
             return replace(solved, status="unverified", detail=detail, left_out=left_out)
         return replace(solved, left_out=left_out)
 
-    def _perhaps_from_conda(self, question: Question, answer: Answer, conda_names: Collection[str]) -> set[str]:
-        """An export lists under `pip:` what conda packages installed, whether or not pip's index has it."""
-        if not conda_names or answer.solved.status != "unsolvable":
+    def _not_on_the_index(self, question: Question, answer: Answer, conda_names: Collection[str] = ()) -> set[str]:
+        """As pinned; and in no later release either, unless conda brings it."""
+        if answer.solved.status != "unsolvable":
             return set()
         names = {normalise(unknown) for _, unknown in _NOT_THERE.findall(answer.said) if unknown}
         for pin in (
@@ -194,17 +202,19 @@ class PipSolver:
             )
             names -= {name_of(line) for line in gpu_lines if self._has_wheel(question, line, question.python)}
             absent = {normalise(one or other) for one, other in _NOT_THERE.findall(answer.said)}
-            names |= {name for name in absent if self._may_be_on(unreached, name)}
+            named = {name_of(line) for line in question.wanted if "dev" not in line}
+            withdrawn = {normalise(one) for one, _ in _NOT_THERE.findall(answer.said)} & named
+            names |= {name for name in absent if self._may_be_on(unreached, name, name in withdrawn)}
             if answer.solved.status != "unsolvable" or names <= question.without:
                 break
             question = replace(question, without=question.without | names)
         return question, answer
 
-    def _may_be_on(self, hosts: Collection[str], name: str) -> bool:
-        """A framework's own index has little beyond its family, and that the default index has too."""
+    def _may_be_on(self, hosts: Collection[str], name: str, is_withdrawn: bool) -> bool:
+        """A framework's own index has little beyond its family, and the default index has the same final releases."""
         own = {urlsplit(p.shipped.index).hostname: p for p in self.catalog if p.shipped.index}
         is_of_gpu = self.catalog.identify(name) or is_nvidias(name)
-        return any(host not in own or is_of_gpu or own[host].name in name for host in hosts)
+        return any(host not in own or is_of_gpu or (own[host].name in name and not is_withdrawn) for host in hosts)
 
     def _without_needless_age(self, question: Question, answer: Answer) -> tuple[Question, Answer]:
         """To avoid a dependency that comes as source, uv goes back to ancient releases, where pip would build it."""
@@ -249,6 +259,9 @@ class PipSolver:
             if answer.solved.status == "solved":
                 moved = (pin for pin in pins if pin.name in loose and pin.name in answer.versions)
                 return {p.name: answer.versions[p.name] for p in moved if not p.accepts(answer.versions[p.name])}
+            if gone := self._not_on_the_index(question, answer) - question.without:
+                question = replace(question, without=question.without | gone)  # no lift cures that
+                continue
             blamed = (answer.solved.blamed & {*movable}) - loose
             if not blamed:
                 break

@@ -445,3 +445,27 @@ def test_channels_given_by_a_mirrors_address_get_the_repair_that_their_names_get
     assert specs(by_address) == specs(by_name)
     listed = [YAML(typ="safe").load(each.out)["channels"] for each in (by_name, by_address)]
     assert len(listed[0]) == len(listed[1]) and {f"{mirror}{each}/" for each in channels} <= set(listed[1])
+
+
+EXPORT = [
+    "libgcc-ng=9.1.0=hdf63c60_0", "openssl=1.1.1g=h7b6447c_0", "python=3.7.10=hdb3f193_0", "matplotlib=3.2.2=0",
+    "matplotlib-base=3.2.2=py37hef1b27d_0", "scipy=1.6.2=py37had2a1c9_1", "cudatoolkit=10.1.243=h6bb024c_0",
+    "pytorch=1.4.0=py3.7_cuda10.1.243_cudnn7.6.3_0",
+]  # fmt: skip
+
+
+def test_an_export_from_linux_is_not_a_macs_for_its_prefix(repair):
+    text = file_of(EXPORT) + "prefix: /Users/someone/envs/lab\n"
+    assert repair(text, gpu="GTX 1080").out == text
+
+
+def test_with_no_solver_an_export_takes_a_wheel_and_its_pins_may_follow_python(repair):
+    lines = specs(repair(file_of(EXPORT), **BLACKWELL))
+    assert {"torch==2.7.1+cu128", "libgcc-ng>=9.1.0", "openssl>=1.1.1g", "scipy=1.6.2"} < set(lines)
+    assert {"matplotlib>=3.3,<4", "matplotlib-base>=3.3,<4"} < set(lines)
+
+
+def test_a_tensorflow_with_an_rpath_needs_no_variable_to_find_condas_cuda(repair):
+    text = file_of(["python=3.8", "cudatoolkit=11.2", "cudnn=8.1"], ["tensorflow==2.6.5"], ["conda-forge"])
+    assert repair(text, gpu="RTX 3090").out == text
+    assert "LD_LIBRARY_PATH" in repair(text.replace("2.6.5", "2.7.4"), gpu="RTX 3090").out

@@ -339,3 +339,22 @@ def test_condas_cupy_is_held_to_a_cuda_that_knows_the_card(mirror, solved):
     mirror.conda("cupy 13.6.0 py312", "python 3.12.*", "cuda-version >=12,<13")
     mirror.conda("cupy 14.0.1 py312", "python 3.12.*", "cuda-version >=13,<14")
     assert specs(solved(["python=3.12", "cupy"], driver="580")) == ["python=3.12", "cupy", "cuda-version<=12.9"]
+
+
+def test_a_pin_that_the_index_lacks_is_not_looked_for_on_the_index_that_we_added(mirror, solved):
+    mirror.conda("tqdm 4.1 h0")
+    mirror.wheel("torch 2.3.1")
+    mirror.wheel("torch 2.7.1", "sympy>=1.13", *TORCH_NEEDS)
+    for release in ("sympy 1.8", "sympy 1.13", "torchmimic 0.0.6"):
+        mirror.wheel(release)
+    result = solved(["python=3.12", "tqdm"], ["torch==2.3.1", "sympy==1.8", "torchmimic==0.0.7"], **BLACKWELL)
+    assert "sympy==1.13" in specs(result) and "they resolve only without torchmimic" in result.err
+
+
+def test_a_pin_that_is_lifted_past_its_major_is_warned_of(mirror, solved):
+    mirror.wheel("torch 1.9.1")
+    mirror.wheel("torch 2.7.1", "layers>=3", *TORCH_NEEDS)
+    for release in ("layers 2.14", "layers 3.0"):
+        mirror.wheel(release)
+    result = solved(["python=3.9"], ["torch==1.9.1", "layers==2.14"], **BLACKWELL)
+    assert "code written for layers 2 may break" in result.err
