@@ -20,7 +20,6 @@ from envdoctor.model.versions import cuda_from_tag, major, normalise, numbers, p
 from envdoctor.sources.releases import Pick, Picker, settled
 
 FORGE, DEFAULTS = "conda-forge", "defaults"
-_MIRRORED = (FORGE, "anaconda", "pytorch", "nvidia")
 INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[= ]?\s*(\S+)")
 _WHEEL = re.compile(r"(?:^|[/\\ ])(\w+)-(\d[\w.+!]*)-[\w.-]+\.whl")
 SELECTORS = ("cudatoolkit", "cuda-version")
@@ -51,8 +50,7 @@ def channel_name(channel: str) -> str:
     path = re.sub(r"/(linux-\w+|win-\w+|noarch)$", "", channel.rstrip("/"))
     if re.search(r"/pkgs/(main|free|r|msys2|pro)$", path):
         return DEFAULTS
-    last = path.rpartition("/")[2]
-    return last if last in _MIRRORED and "/label/" not in path else channel
+    return channel if "/label/" in path else path.rpartition("/")[2]
 
 
 def pip_requirement(spec: str) -> Requirement | None:
