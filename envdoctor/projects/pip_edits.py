@@ -28,6 +28,7 @@ from envdoctor.projects.python_edits import raise_python_floor
 from envdoctor.projects.rewriting import Rewriting, is_script
 from envdoctor.sources.project.contents import Held
 from envdoctor.sources.project.pip_lines import PipLines, is_ended_page, requirement_of, spec_of
+from envdoctor.sources.project.setup_script import is_read_as_metadata
 from envdoctor.sources.project.steps import Index, Line, PipInstall
 from envdoctor.sources.project.tree import folder_of, tidy
 from envdoctor.sources.project.wheels import variant_in
@@ -85,7 +86,7 @@ class PipEdit:
             return False
         if change.index and not old and not self._add_index(change.index, pins):
             return False
-        keeps_tags = not (index and index.comes_first) and not self._is_toml
+        keeps_tags = not (index and index.comes_first) and not self._is_manifest
         is_made = all(self._pin(pin, change, new if old else None, keeps_tags) for pin in pins)
         return (
             is_made
@@ -164,7 +165,9 @@ class PipEdit:
         also_its_own = _CUDA_PYTHON if any(profile.trait(Trait.BRINGS_CUDA_PYTHON, each) for each in versions) else ()
         for line in (line for line in self.step.lines if "==" in line.spec.text):
             name, place = name_of(line.spec.text), line.spec.place
-            is_alone = re.match(rf"""\s*(- )?["']?{re.escape(line.spec.text[:5])}""", self.rewriting.line(place))
+            is_alone = re.match(
+                rf"""\s*(- )?["']?{re.escape(line.spec.text[:5])}(?!.*["'] *, *["']|.*\])""", self.rewriting.line(place)
+            )
             if (_COMES_WITH_A_BUILD.fullmatch(name) or name in also_its_own) and (
                 is_script(place.file) or not is_alone or not self.rewriting.remove(place)
             ):
@@ -188,8 +191,9 @@ class PipEdit:
         return cuda_tag(build.cuda) if isinstance(build, Build) else None
 
     @property
-    def _is_toml(self) -> bool:
-        return self.anchor.word.place.file.endswith(".toml")
+    def _is_manifest(self) -> bool:
+        """Its lines become a package's metadata, which has no place for an index."""
+        return self.anchor.word.place.file.endswith((".toml", ".py", ".cfg"))
 
     def _held_for(self, pin: Requirement, change: Change) -> Held | None:
         """Its own line, or that of the flavour which it replaces."""
@@ -271,8 +275,9 @@ class PipEdit:
         if rewriting.respecify(word, name, extras, specifier, needs_quotes=bool(is_unquoted_range)):
             return True
         new = specifier.removeprefix("==")
-        if word.place.file.endswith(".toml") and not extras:  # Poetry's own tables
-            return rewriting.replace([word.place], r"""(?<=["'])[\^~<>=!*\d][^"']*(?=["'])""", new)
+        if word.place.file.endswith(".toml") and not extras:  # Poetry's and pixi's own tables
+            version = new if self.step.installer == "poetry" else specifier
+            return rewriting.replace([word.place], r"""(?<=["'])[\^~<>=!*\d][^"']*(?=["'])""", version)
         if not own.exact or extras or not specifier.startswith("=="):
             return False
         old_tag, new_tag = (version.partition("+")[2] for version in (own.exact, new))
@@ -295,7 +300,7 @@ class PipEdit:
             return self._add_argument(f'"{text}"' if re.search(r"[<>\[*]", text) else text)
         marker = (self.anchor.line.spec.text if self.anchor.line else "").partition(";")[2].strip()
         text += f"; {marker}".replace('"', "'") if marker and not text.startswith("-") else ""
-        if self._is_toml:
+        if self._is_manifest:
             return bool(re.fullmatch(r"""\s*["'].*["'],?\s*(#.*)?""", line)) and self.rewriting.insert_before(
                 place, f'"{text}",'
             )
@@ -307,10 +312,14 @@ class PipEdit:
         return self.rewriting.replace(places, r"\binstall(?!.*\bpip[\d.]* install)(?= |$)", f"install {text}")
 
     def _add_index(self, address: str, pins: list[Requirement]) -> bool:
-        if not self._is_toml:
+        if not self._is_manifest:
+            if is_read_as_metadata(self._place_for_new_lines.file, self.rewriting.tree):
+                return False
             return self.add_line(f"--extra-index-url {address}") and self._let_uv_look_in_every_index()
         file, name = self.anchor.word.place.file, index_name(address)
         names = [pin.name for pin in pins if (held := self.judged.contents.held.get(pin.name)) and held.line]
+        if not file.endswith("pyproject.toml") or "[tool.pixi" in self.rewriting.tree.text(file):
+            return False
         if "[tool.uv" not in self.rewriting.tree.text(file) and not self.rewriting.tree.is_file(
             tidy(folder_of(file), "uv.lock")
         ):

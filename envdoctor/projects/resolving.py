@@ -31,7 +31,10 @@ class Solvers(SolverFindings):
 
     def conda(self, step: CondaInstall, forecast: Forecast) -> list[Package] | None:
         self._say(f"Solving {step.place}")
-        solved = (self._conda if step.sees_driver else self._conda_in_build).solve(forecast)
+        solver = self._conda if step.sees_driver else self._conda_in_build
+        if step.told_of:
+            solver = replace(solver, snapshot=replace(solver.snapshot, driver=Driver(cuda=step.told_of)), _answers={})
+        solved = solver.solve(forecast)
         self._note(solved, step.place, is_certain=True)
         return solved.packages if solved.status == "solved" else None
 

@@ -45,8 +45,6 @@ def read_part(path: str, examiner: Examiner, tree: Tree | None = None) -> Part:
             part.readings.append(examiner.read(each, part.tree))
         except InputError as error:
             part.unread.append(NotChecked(each.path, str(error), blocks_verdict=each.is_usual))
-    if not found and os.path.isfile(setup := tidy(path, "setup.py")):
-        part.unread.append(NotChecked(setup, "it is a program, and none is run", blocks_verdict=True))
     if not (found or part.unread):
         others = f"; name {part.passed_over[0]} to have it judged" if part.passed_over else ""
         raise InputError(f"{path} holds no requirements, lock, environment, Docker or compose file for a GPU{others}")
@@ -61,6 +59,8 @@ def _speaks_for(reader: Reading, read: Reading) -> bool:
         return False
     if kind is other is Kind.COMPOSE and any(_asks_for_a_card(setup) for setup in read.setups):
         return False  # it can be started by itself
+    if kind is Kind.SETUP and other is Kind.REQUIREMENTS:
+        return False  # it is installed by itself too
     if kind in _CONTAINERS:
         return other not in _USED_WITHOUT_CONTAINERS
     is_beside = folder_of(reader.found.path) == folder_of(read.found.path)

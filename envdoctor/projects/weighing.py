@@ -9,6 +9,7 @@ from dataclasses import replace
 from envdoctor.model.findings import BEST_TO_WORST, Finding, Remedy
 from envdoctor.model.roles import Role
 from envdoctor.projects.judging import Judged
+from envdoctor.sources.project.kinds import Kind
 from envdoctor.sources.project.steps import PipInstall
 
 
@@ -65,6 +66,9 @@ def _is_incidental(each: Judged) -> bool:
 def distinct(judged: Sequence[Judged]) -> list[Judged]:
     """Those that bear on the GPU, each once: most extras and many services change nothing of it."""
     unlike: dict[Hashable, Judged] = {}
+    others = [each for each in judged if each.reading.found.kind is not Kind.SETUP]
+    if any(_frameworks(each) and not _is_incidental(each) for each in others):
+        judged = others  # a setup.py has the widest bounds; the other files say how the project is installed
     for each in sorted(filter(_is_relevant, judged), key=lambda each: each.setup.is_optional):
         unlike.setdefault(_likeness(each), each)
     is_any_given_a_card = any(_route(each) not in (None, "none") for each in unlike.values())

@@ -24,6 +24,10 @@ from envdoctor.sources.releases import tie_of
 
 _FOR_GPU = re.compile(r"gpu|cuda|(?<![a-z])cu\d")
 _FOR_CPU = re.compile(r"cpu|mkl|eigen|rocm")
+_SEES_NO_DRIVER = {
+    "conda": "while an image is built conda sees no driver, and takes the CPU build; CONDA_OVERRIDE_CUDA tells it of one",
+    "pixi": 'pixi takes the CPU build unless [system-requirements] has a line such as cuda = "12"',
+}
 _OPEN = "conda may take a build for the CPU; name a build string, or let --resolve ask the solver"
 
 
@@ -60,7 +64,9 @@ class CondaForecast:
         specs = [*self._tied(), *(word.text for word, _ in self.wanted.values())]
         python = self.contents.python if self.contents.python_from else None
         declaration = Declaration(specs, channels=self.step.channels)
-        return Forecast(declaration, InstallTarget(self.platform, python), self.catalog, self.driver_cuda)
+        return Forecast(
+            declaration, InstallTarget(self.platform, python), self.catalog, self.step.told_of or self.driver_cuda
+        )
 
     def _tied(self) -> Iterator[str]:
         """The pin that a companion's pin puts on a framework that has none."""
@@ -173,8 +179,7 @@ class CondaForecast:
             if any(row.selector in self.wanted for row in rows):
                 return package
         elif channel == FORGE and not self.step.sees_driver:
-            remark = f"{word.place}: while an image is built conda sees no driver, and takes the CPU build; CONDA_OVERRIDE_CUDA tells it of one."
-            self.contents.remarks.append(remark)
+            self.contents.remarks.append(f"{word.place}: {_SEES_NO_DRIVER[self.step.tool]}.")
             return replace(package, gpu_build=False, cuda=None, build=None)
         elif channel == FORGE and (package.build or not (profile.rows(CondaBuild) or self.platform == "win-64")):
             return package

@@ -29,7 +29,7 @@ _FOR_OTHER_PLATFORMS = {
 _MAIN_FILE = "requirements.txt"
 _USUAL_NAME = re.compile(
     r"requirements\.txt|(environment|env|conda)\.ya?ml|(docker|container)file|(docker-)?compose\.ya?ml|(install|setup)\.(sh|bat)"
-    r"|(uv|poetry|pixi)\.lock|pylock\.toml|pyproject\.toml|conda-lock\.yml"
+    r"|(uv|poetry|pixi)\.lock|pylock\.toml|(pyproject|pixi)\.toml|setup\.py|conda-lock\.yml"
 )
 
 
@@ -76,6 +76,15 @@ def _kind_in_folder(path: str, is_top: bool, platform: str) -> Kind | None:
     return kind
 
 
+def _is_outdone(path: str, kind: Kind, beside: list[str], is_top: bool) -> bool:
+    """A lock says more than its manifest, and a pyproject.toml leads to the setup.py beside it."""
+    if kind is Kind.SETUP:
+        is_second = path.endswith(".cfg") and "setup.py" in beside
+        return not is_top or is_second or "pyproject.toml" in beside
+    locks = {Kind.PYPROJECT: {"uv.lock", "poetry.lock", "pixi.lock"}, Kind.PIXI_MANIFEST: {"pixi.lock"}}
+    return bool(locks.get(kind, set()) & set(beside))
+
+
 def _is_for_others(relative: str, platform: str) -> bool:
     words = set(re.split(r"[^a-z0-9]+", relative.lower()))
     return bool(words & (_FOR_OTHER_WORK | _FOR_OTHER_PLATFORMS[platform]))
@@ -86,10 +95,9 @@ def discover(root: str, platform: str) -> tuple[list[Found], list[str]]:
     found, passed_over = [], []
     for folder in _folders(root):
         names = LOCAL_DISK.entries(folder)[: 5 * MAX_FOLDERS]
-        is_locked = bool({"uv.lock", "poetry.lock", "pixi.lock"} & set(names))
         for path in (tidy(folder, name) for name in names):
             kind = _kind_in_folder(path, folder == root, platform)
-            if kind is None or not os.path.isfile(path) or (kind is Kind.PYPROJECT and is_locked):
+            if kind is None or not os.path.isfile(path) or _is_outdone(path, kind, names, folder == root):
                 continue
             if _is_for_others(os.path.relpath(path, root), platform):
                 passed_over.append(path)

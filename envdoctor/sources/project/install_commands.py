@@ -14,6 +14,7 @@ from envdoctor.sources.project.arguments import Arguments, before_command
 from envdoctor.sources.project.conda_locks import conda_lock_step, pixi_environments
 from envdoctor.sources.project.environment import environment_steps
 from envdoctor.sources.project.pip_locks import poetry_step
+from envdoctor.sources.project.pixi_manifest import PixiManifest
 from envdoctor.sources.project.pyproject import Manifest
 from envdoctor.sources.project.requirements import Gathering, logical_lines
 from envdoctor.sources.project.steps import Step
@@ -172,8 +173,13 @@ def pixi(bench: Workbench, command: Word, words: Sequence[Word]) -> Iterator[Ste
     if arguments.verbs[:1] != ("install",):
         return
     path, name = bench.find("pixi.lock"), arguments.last("-e", "--environment")
-    step = path and pixi_environments(bench.context, path).get(name.text if name else "default")
-    yield step or s.Unfollowed("pixi's environment", "no lock file here lists it", command.place)
+    environment, manifest = name.text if name else "default", bench.find("pixi.toml")
+    if step := path and pixi_environments(bench.context, path).get(environment):
+        yield step
+    elif not path and manifest and environment in PixiManifest(bench.context, manifest).environments:
+        yield from PixiManifest(bench.context, manifest).steps(environment)
+    else:
+        yield s.Unfollowed("pixi's environment", "no lock file or pixi.toml here lists it", command.place)
 
 
 def conda_lock(bench: Workbench, command: Word, words: Sequence[Word]) -> Iterator[Step]:

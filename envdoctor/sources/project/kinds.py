@@ -19,12 +19,14 @@ class Kind(TextEnum):
     SHELL = "shell"
     BATCH = "batch"
     PIXI_LOCK = "pixi.lock"
+    PIXI_MANIFEST = "pixi.toml"
     CONDA_LOCK = "conda-lock"
     ENVIRONMENT = "environment"
     UV_LOCK = "uv.lock"
     POETRY_LOCK = "poetry.lock"
     PYLOCK = "pylock"
     PYPROJECT = "pyproject"
+    SETUP = "setup.py"
     REQUIREMENTS = "requirements"
 
 
@@ -32,6 +34,8 @@ _BY_NAME = {
     Kind.UV_LOCK: r"uv\.lock",
     Kind.POETRY_LOCK: r"poetry\.lock",
     Kind.PIXI_LOCK: r"pixi\.lock",
+    Kind.PIXI_MANIFEST: r"pixi\.toml",
+    Kind.SETUP: r"setup\.(py|cfg)",
     Kind.PYLOCK: r"pylock(\..*)?\.toml",
     Kind.PYPROJECT: r"pyproject\.toml",
     Kind.CONDA_LOCK: r".*conda-lock.*\.ya?ml",

@@ -209,7 +209,9 @@ class Manifest:
         installer = PipInstall(Location(self.path, 1), "poetry" if self.poetry else "uv")
         gathering = Gathering(self.context, installer, beside(self.context, self.path))
         self.gather(gathering, extras, [*self.default_groups, *groups], with_sources=True)
-        if not self.is_declared and (self.project or self.context.tree.is_file(tidy(self.path, "..", "setup.py"))):
+        if self.is_declared or gathering.add_setup_files(folder_of(self.path), extras, installer.place):
+            return gathering
+        if self.project or self.context.tree.is_file(tidy(self.path, "..", "setup.py")):
             why = "they are left to setup.py or another build program, and none is run"
             gathering.gaps.append(Unfollowed("its dependencies", why, installer.place))
         return gathering

@@ -17,7 +17,7 @@ _VERSION = re.compile(r"\s*(?:cpython[-@])?(3\.\d{1,2})(?:\.\d+)?\s*")
 
 def with_their_python(setups: list[Setup], found: Found, tree: Tree) -> list[Setup]:
     path = tidy(folder_of(found.path), ".python-version")
-    if found.kind not in (Kind.REQUIREMENTS, Kind.PYPROJECT) or not tree.is_file(path):
+    if found.kind not in (Kind.REQUIREMENTS, Kind.PYPROJECT, Kind.SETUP) or not tree.is_file(path):
         return setups
     for number, line in enumerate(tree.text(path).splitlines(), 1):
         if version := _VERSION.fullmatch(line):

@@ -11,8 +11,8 @@ from envdoctor.sources.project.dockerfile import read_dockerfile
 from envdoctor.sources.project.environment import read_environment
 from envdoctor.sources.project.kinds import Kind
 from envdoctor.sources.project.pip_locks import read_poetry_lock, read_pylock
-from envdoctor.sources.project.pyproject import read_pyproject
-from envdoctor.sources.project.requirements import read_requirements
+from envdoctor.sources.project.pixi_manifest import read_any_pyproject, read_pixi_manifest
+from envdoctor.sources.project.requirements import read_requirements, read_setup
 from envdoctor.sources.project.shell import read_shell_script
 from envdoctor.sources.project.steps import Setup
 from envdoctor.sources.project.tree import Context
@@ -29,7 +29,9 @@ READERS: dict[Kind, Callable[[Context, str], list[Setup]]] = {
     Kind.UV_LOCK: read_uv_lock,
     Kind.POETRY_LOCK: read_poetry_lock,
     Kind.PYLOCK: read_pylock,
-    Kind.PYPROJECT: read_pyproject,
+    Kind.PIXI_MANIFEST: read_pixi_manifest,
+    Kind.PYPROJECT: read_any_pyproject,
+    Kind.SETUP: read_setup,
     Kind.REQUIREMENTS: read_requirements,
 }
 

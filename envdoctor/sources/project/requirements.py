@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from envdoctor.files import InputError
 from envdoctor.model.location import Location
 from envdoctor.model.requirement import Requirement
+from envdoctor.model.versions import normalise
 from envdoctor.sources.project import pyproject
+from envdoctor.sources.project.setup_script import declared_in
 from envdoctor.sources.project.steps import Index, Line, PipInstall, Setup, Step, Unfollowed
 from envdoctor.sources.project.tree import MAX_INCLUDE_DEPTH, Context, folder_of, tidy
 from envdoctor.sources.project.words import UNKNOWN, Word
@@ -19,6 +21,7 @@ _OPTION = re.compile(r"(--[\w-]+|-[a-zA-Z])[= ]?\s*(.*)", re.S)
 _LOCAL = re.compile(r"(?:file:(?://)?)?((?:[.~/\\\0]|[A-Za-z]:[/\\]|[\w.-]+[/\\])[^\[;]*)(?:\[([\w, .-]*)\])?\s*(;.*)?")
 _PLAIN = re.compile(r"[A-Za-z][\w.-]*([<>=~]=\d+(\.\d+)*)?")
 _NO_NAMED_PACKAGE = re.compile(r"^[-.]|[/\\@\0]|\.(whl|zip|gz)\b")
+_NOT_RUN = "its setup.py works that out as a program, and none is run"
 _INDEXES = ("-i", "--index-url", "--default-index", "--index", "--extra-index-url")
 _TRAILING_OPTION = re.compile(r"\s(?=(?:-[if]|--(?:extra-)?index-url|--find-links)[= ])")
 
@@ -111,8 +114,24 @@ class Gathering:
                 self.context.followed.add(manifest)
                 project.gather(self, extras, with_sources=self.install.installer != "pip")
                 return
-        why = "its setup.py is a program, and none is run" if folder else "that folder is not in the project"
-        self.gaps.append(Unfollowed(f"what {line.shown} asks for", why, line.place))
+        if not (folder and self.add_setup_files(folder, extras, line.place)):
+            why = _NOT_RUN if folder else "that folder is not in the project"
+            self.gaps.append(Unfollowed(f"what {line.shown} asks for", why, line.place))
+
+    def add_setup_files(self, folder: str, extras: Collection[str], place: Location) -> bool:
+        """Returns whether they could be read."""
+        declared = declared_in(self.context, folder)
+        if declared is None:
+            return False
+        chosen = [declared.extras.get(normalise(extra)) for extra in extras]
+        lines = [*declared.lines, *(word for words in chosen for word in words or ())]
+        self.context.spend(place.file, len(lines))
+        self.install.lines += map(Line, lines)
+        for path in (path for path in declared.files if path not in self._open):
+            self.add_file(path)
+        if not declared.is_whole or None in chosen:
+            self.gaps.append(Unfollowed(f"the rest of what {tidy(folder, 'setup.py')} asks for", _NOT_RUN, place))
+        return True
 
     def _include(self, name: Word, find: Finder, is_constraint: bool) -> None:
         path = None if "://" in name.text else find(name.text.removeprefix("file:"))
@@ -155,3 +174,15 @@ def read_requirements(context: Context, path: str) -> list[Setup]:
     if lines and not any("/" in line or UNKNOWN in line or Requirement.parse_or_none(line) for line in lines):
         raise InputError(f"cannot judge {path}: it holds no requirement, and is no other file that `check` reads")
     return [Setup(path, tuple(gathering.steps))]
+
+
+def read_setup(context: Context, path: str) -> list[Setup]:
+    """Without the extras that it works out as a program."""
+    folder, start, setups = folder_of(path), Location(path, 1), []
+    declared = declared_in(context, folder)
+    for extra in ("", *[*(declared.extras if declared else ())][: pyproject.MAX_VARIANTS]):
+        gathering = Gathering(context, PipInstall(start), beside(context, path))
+        if not gathering.add_setup_files(folder, [extra] if extra else [], start):
+            gathering.gaps.append(Unfollowed("its dependencies", _NOT_RUN, start))
+        setups.append(Setup(path, tuple(gathering.steps), extra and f"extra {extra}", bool(extra)))
+    return setups

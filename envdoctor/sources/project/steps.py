@@ -45,6 +45,8 @@ class CondaInstall:
     specs: tuple[Word, ...]
     channels: tuple[str, ...] = ()
     sees_driver: bool = True  # while an image is built, the solver finds none
+    tool: Literal["conda", "pixi"] = "conda"
+    told_of: str | None = None  # the CUDA that pixi solves for, whatever the machine has
 
 
 @dataclass(frozen=True)
