@@ -60,7 +60,10 @@ class Grid:
 def _cell(report: Report) -> Cell:
     if report.verdict in ("error", "unknown"):
         return Cell.FAILS if report.verdict == "error" else Cell.UNKNOWN
-    return Cell.SLOW if any(finding.cause is Cause.PTX_JIT_ONLY for finding in report.findings) else Cell.RUNS
+    causes = {finding.cause for finding in report.findings if finding.severity != "info"}
+    if Cause.PTX_JIT_ONLY in {finding.cause for finding in report.findings}:
+        return Cell.UNKNOWN if Cause.KNOWN_BUG in causes else Cell.SLOW  # such a start often ends in that bug
+    return Cell.RUNS
 
 
 def _spans(names: Sequence[str], chosen: Sequence[str]) -> str:
@@ -69,7 +72,7 @@ def _spans(names: Sequence[str], chosen: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
-def _summary(rows: dict[str, tuple[Cell, ...]], drivers: Sequence[str]) -> str:
+def _summary(rows: dict[str, tuple[Cell, ...]], drivers: Sequence[str], choice: str) -> str:
     def best(row: tuple[Cell, ...]) -> Cell:
         return min(row, key=[Cell.RUNS, Cell.SLOW, Cell.UNKNOWN, Cell.FAILS, Cell.NO_SUCH_MACHINE].index)
 
@@ -79,7 +82,7 @@ def _summary(rows: dict[str, tuple[Cell, ...]], drivers: Sequence[str]) -> str:
     floors = [row.index(best(row)) for row in working if Cell.FAILS in row[: row.index(best(row))]]
     driver = f", driver {drivers[max(floors)]} or later" if floors else ""
     parts = [
-        named[Cell.RUNS] and f"runs on {named[Cell.RUNS]}{driver}",
+        named[Cell.RUNS] and f"runs on {named[Cell.RUNS]}{driver}{choice}",
         named[Cell.SLOW] and f"starts slowly on {named[Cell.SLOW]}",
         named[Cell.UNKNOWN] and f"not known for {named[Cell.UNKNOWN]}",
         named[Cell.FAILS] and (f"not on {named[Cell.FAILS]}" if working or named[Cell.UNKNOWN] else "runs on no card"),
@@ -91,7 +94,8 @@ def _summary(rows: dict[str, tuple[Cell, ...]], drivers: Sequence[str]) -> str:
 def _grid(part: Part, examiner: Examiner) -> Grid | None:
     matrix = examiner.matrix
     drivers = tuple(map(str, dict.fromkeys((*_BRANCHES, matrix.levels[-1].branch))))
-    rows, fault = {}, None
+    rows, fault, files = {}, None, dict[str, None]()
+    takes_a_choice = False
     for name, card in GENERATIONS.items():
         cells = []
         for driver in drivers:
@@ -106,11 +110,13 @@ def _grid(part: Part, examiner: Examiner) -> Grid | None:
             if not survey.setups:
                 return None
             cells.append(_cell(report))
+            files |= dict.fromkeys(each.setup.file for each in survey.setups)
+            fails = any(each.report.count("error") for each in survey.setups)
+            takes_a_choice |= fails and cells[-1] is not Cell.FAILS
             fault = report.findings[0].summary if name == "Ampere" and report.findings else fault
         rows[name] = tuple(cells)
-    grid = Grid(
-        tuple(each.found.path for each in part.readings), examiner.platform, drivers, rows, _summary(rows, drivers)
-    )
+    choice = ", each with the file, extra or service that suits it" if takes_a_choice else ""
+    grid = Grid(tuple(files), examiner.platform, drivers, rows, _summary(rows, drivers, choice))
     return replace(grid, fault=fault) if grid.verdict == "error" else grid
 
 
@@ -127,6 +133,6 @@ def grids(parts: Sequence[Part], examiner: Examiner) -> list[Grid]:
     """Files with the same grid share it."""
     unlike: dict[object, Grid] = {}
     for grid in filter(None, (_grid(each, examiner) for part in parts for each in _alternatives(part))):
-        key = (tuple(grid.rows.values()), grid.fault)
+        key = (tuple(grid.rows.values()), grid.summary, grid.fault)
         unlike[key] = replace(grid, files=(*unlike[key].files, *grid.files)) if key in unlike else grid
     return list(unlike.values())

@@ -81,5 +81,7 @@ def by_its_tool(remedy: Remedy, lock: Locked, facts: Snapshot, matrix: Matrix) -
     assert isinstance(installer, ProjectInstaller)
     if why := installer.obstacle(change):
         return Remedy(f"{remedy.summary} ({wanted}). {why}, and lock it again", commands=(f"{lock.tool} lock",))
-    summary = f"{remedy.summary}. These commands are for this system; read what they change in the manifest"
+    summary = (
+        f"{remedy.summary}. These commands are for this system, and no solver has tried them: commit the manifest first"
+    )
     return Remedy(summary, commands=tuple(shells.chain(installer.lock_commands(change, environment), shell)))

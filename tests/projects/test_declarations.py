@@ -292,3 +292,11 @@ def test_a_locked_extension_is_held_to_the_release_in_its_tag(check):
     entry = '[[package]]\nname = "{}"\nversion = "{}"\n'
     lock = "version = 1\n" + entry.format("torch", "2.9.0") + entry.format("torch-scatter", "2.1.2+pt27cu128")
     assert errors(check({"uv.lock": lock})) == ["package-mismatch"]
+
+
+def test_a_tagged_pin_with_no_index_for_it_is_named(check):
+    pins = "jax==0.2.20\njaxlib==0.1.71+cuda111\n"
+    gaps = [
+        check({"requirements.txt": text}).json["not_checked"] for text in (pins, f"-f https://example.invalid\n{pins}")
+    ]
+    assert ["where jaxlib" in str(each) for each in gaps] == [True, False]

@@ -40,3 +40,17 @@ def test_the_hook_fails_only_where_no_card_can_run_the_project(cli):
     assert cli(*command).status == 0
     write(".", {"requirements.txt": "torch==2.5.1\ntorchvision==0.19.1\n"})
     assert cli(*command).status == 1
+
+
+def test_a_grid_names_only_the_files_that_it_is_of_and_says_when_it_takes_a_choice(cli):
+    write(
+        ".", {"requirements.txt": "torch==2.8.0", "requirements-min.txt": "six", "requirements-old.txt": "torch==2.4.1"}
+    )
+    (grid,) = cli("check", ".", "--all-gpus", "--platform", "linux-64", "--format", "json").json["grids"]
+    assert sorted(grid["files"]) == ["requirements-old.txt", "requirements.txt"] and "that suits it" in grid["summary"]
+
+
+def test_a_slow_start_that_often_fails_is_not_shown_as_only_slow(cli):
+    write(".", {"requirements.txt": "tensorflow==2.3.1"})
+    (grid,) = cli("check", ".", "--all-gpus", "--platform", "linux-64", "--format", "json").json["grids"]
+    assert "not known for Ampere" in grid["summary"]

@@ -464,3 +464,9 @@ def test_no_patch_is_offered_that_another_frameworks_pin_rules_out(cli):
 )
 def test_an_open_helper_that_would_break_another_package_is_held_back(cli, before, after):
     assert patched(cli, {"requirements.txt": before}, *hardware()) == after
+
+
+def test_of_two_lines_for_one_package_a_garbled_one_for_another_system_stays(cli):
+    for_macs = f'torch; --index-url {INDEX}cpu; sys_platform == "darwin"\n'
+    text = patched(cli, {"requirements.txt": f'torch; sys_platform != "darwin"\n{for_macs}'}, *hardware("GTX 1080"))
+    assert text.endswith(for_macs) and 'torch<=2.13.0; sys_platform != "darwin"' in text

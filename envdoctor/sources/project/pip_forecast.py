@@ -64,6 +64,7 @@ class PipForecast:
         Indirect(self.step, self.contents, self.target, self.catalog, named).add(bounds, new)
         self._note_unread()
         self._note_unknown_builds()
+        self._note_tags_with_no_index()
 
     def _forced_upgrades(self, installed: list[Package]) -> Iterator[tuple[Requirement, str]]:
         """pip takes the newest for an open line, and replaces a framework that is too old for that. With the line's name."""
@@ -188,3 +189,14 @@ class PipForecast:
         for line in self.step.lines:
             if self.catalog.is_unlisted_gpu_build(line.spec.text) and applies(line, self.target):
                 self.contents.gaps.append(Unfollowed(line.spec.shown, UNLISTED, line.spec.place, "no"))
+
+    def _note_tags_with_no_index(self) -> None:
+        """The default index takes no tagged version. Where we know the makers' index, a rule names it."""
+        if self.step.indexes or any(self.asked.bare_words()):
+            return
+        for name, (line, requirement) in self.asked.by_name.items():
+            profile = self.catalog.identify(name)
+            has_a_rule = profile and (profile.has_variants or profile.role is Role.COMPANION)
+            if "+" in (requirement.exact or "") and not (has_a_rule or line.index or self.asked.is_by_address(name)):
+                why = "the default index has no such build, and the files name no other; the install stops without one"
+                self.contents.gaps.append(Unfollowed(f"where {line.spec.shown} comes from", why, line.spec.place, "no"))

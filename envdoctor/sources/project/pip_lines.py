@@ -65,9 +65,10 @@ class PipLines:
 
     @cached_property
     def by_name(self) -> dict[str, tuple[Line, Requirement]]:
-        """Of several, the one that says most."""
+        """Of several, the one that says most, and then one that is not garbled by an option."""
         readable = [(line, requirement) for line, requirement in self.lines if requirement]
-        return {each[1].name: each for each in sorted(readable, key=lambda each: bool(each[1].specifier))}
+        readable.sort(key=lambda each: (bool(each[1].specifier), not _OPTIONS.search(each[0].spec.text)))
+        return {each[1].name: each for each in readable}
 
     @cached_property
     def constraints(self) -> dict[str, tuple[Line, Requirement]]:
