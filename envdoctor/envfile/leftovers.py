@@ -11,7 +11,6 @@ from envdoctor.envfile.candidate import Candidate
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.matrix.catalog import Catalog
-from envdoctor.matrix.package_rows import Trait
 from envdoctor.matrix.profile import PackageProfile
 from envdoctor.matrix.sections import matches
 from envdoctor.model.requirement import name_of
@@ -166,10 +165,15 @@ class Leftovers:
             )
 
     def _warn_of_new_interface(self, old: Package) -> None:
-        title, versions = self.profile.title, (old.version, self.new.version)
-        if len({self.profile.trait(Trait.NEW_INTERFACE, version) for version in versions}) > 1:
-            earlier = f"{title} {major(old.version)}"
-            self.draft.warn(f"{title} moved to {self.new.version}, where code written for {earlier} will break.")
+        title, releases = self.profile.title, [self.profile.release(each.version) for each in (old, self.new)]
+        for companion in (
+            each for each in self.catalog.companions_of(self.profile.name) if self.draft.named(each.name)
+        ):
+            before, after = (each.companions.get(companion.name) if each else None for each in releases)
+            if loss := companion.break_between(before, after):
+                self.draft.warn(f"{companion.name} moved to {after}, where {loss}.")
+        if loss := self.profile.break_between(old.version, self.new.version):
+            self.draft.warn(f"{title} moved to {self.new.version}, where {loss}.")
         elif old.version and not within(self.new.version, public(old.version)):
             was, is_back = public(old.version), numbers(self.new.version) < numbers(old.version)
             move = (

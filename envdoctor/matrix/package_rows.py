@@ -220,7 +220,7 @@ class Trait(TextEnum):
     NOT_ON_FORGE = "not-on-conda-forge"  # it passed over this release
     NOT_ON_LINK_PAGES = "not-on-link-pages"  # its makers' HTML pages of links ended before this release
     CPU_ON_DEFAULTS = "cpu-on-defaults"  # Anaconda's channel gives its CPU build unless a line asks for the other
-    NEW_INTERFACE = "new-interface"  # programs written for earlier releases break
+    NEW_INTERFACE = "new-interface"  # programs written for earlier releases break; `summary` may say how
     BUILT_ELSEWHERE = "built-elsewhere"  # its GPU builds are only on its makers' index, and in no row
     CUDA_IN_POST = "cuda-in-post"  # `.post120` marks a build for CUDA 12.0 from that index
     # Of a companion.
@@ -245,6 +245,7 @@ class TraitRow(Row):
     cuda: str | None = None
     os: tuple[str, ...] = ()
     value: str | None = None
+    summary: str | None = None
 
 
 PACKAGE_TABLES: dict[str, type[Row]] = {

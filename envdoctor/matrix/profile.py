@@ -120,6 +120,13 @@ class PackageProfile:
                 return row
         return None
 
+    def break_between(self, old: str | None, new: str | None) -> str | None:
+        """What a program loses by that move, if its interface changes on the way."""
+        row = self.trait(Trait.NEW_INTERFACE, new)
+        if not (row and numbers(old)) or self.trait(Trait.NEW_INTERFACE, old):
+            return None
+        return row.summary or f"code written for {self.title} {numbers(old)[0]} will break"
+
     def forge_lacks(self, version: str | None) -> bool:
         """A series is lacking only if all of its releases are."""
         return bool(self.trait(Trait.NOT_ON_FORGE, version if len(numbers(version)) > 2 else f"{version}.99"))

@@ -80,6 +80,13 @@ def _may_need_porting(before: Judged, after: Judged) -> str:
     return " (the source of what is compiled against it may need porting)" if has_moved else ""
 
 
+def _new_interfaces(before: Judged, after: Judged, matrix: Matrix) -> Iterator[str]:
+    for package in after.report.facts.packages:
+        profile, old = matrix.catalog.identify(package.name), before.report.facts.package(package.family)
+        if loss := profile and old and profile.break_between(old.version, package.version):
+            yield f" (with {package.label}, {loss})"
+
+
 def _loses_ground(before: Judged, after: Judged, finding: Finding, matrix: Matrix) -> bool:
     """Whether a slow start would cost the framework's release, or a follower fall back while its framework moves on."""
 
@@ -207,6 +214,7 @@ class Patcher:
             is_sound = is_sound and after and not _loses_ground(judged, after, finding, self.examiner.matrix)
             if after and is_sound and all(_key(each) != _key(finding) for each in after.report.findings):
                 cautions = _on_which_python(judged, after) + _may_need_porting(judged, after)
+                cautions += "".join(_new_interfaces(judged, after, self.examiner.matrix))
                 if judged.reading.is_cloned and any(kind_by_name(file) is not Kind.DOCKERFILE for file in texts):
                     cautions += " (the image clones the project: push the patch, or COPY the patched files in)"
                 yield Patched((summary.removeprefix("Or, ") + cautions,), edited, after)

@@ -6,7 +6,10 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.findings import Finding, Remedy
+from envdoctor.model.roles import Role
+from envdoctor.model.versions import short
 from envdoctor.plan.planner import PLAN_SCHEMA, Plan, Step
 from envdoctor.projects.judging import Examiner, Judged
 from envdoctor.projects.patching import Patcher, as_remedy, for_files, is_worth_a_patch
@@ -58,6 +61,28 @@ def _unjudged(after: Sequence[Survey], edited: Mapping[str, str]) -> list[str]:
     return [f"Not checked: {what}: {why}" for what, why in dict.fromkeys((gap.what, gap.why) for gap in gaps) if edited]
 
 
+def _pins(surveys: Sequence[Survey], catalog: Catalog) -> dict[tuple[str, str], str]:
+    """The series of a framework that each file pins."""
+    held = (each for survey in surveys for judged in survey.setups for each in judged.contents.held.values())
+    pinned = (each for each in held if each.line and each.is_pinned and each.package.version)
+    return {
+        (catalog.family(each.package.name), each.word.place.file): short(each.package.version)
+        for each in pinned
+        if catalog.role_of(each.package.name) is Role.FRAMEWORK
+    }
+
+
+def _left_behind(before: Sequence[Survey], after: Sequence[Survey], catalog: Catalog) -> list[str]:
+    """Files that agreed on a release, and that a project may well install one after the other."""
+    was, now = _pins(before, catalog), _pins(after, catalog)
+    moved = {(name, old) for (name, file), old in was.items() if now.get((name, file), old) != old}
+    return [
+        f"{file} still pins {name} {version}. Installed after a patched file, it brings that release back."
+        for (name, file), version in now.items()
+        if (name, version) in moved
+    ]
+
+
 def _patch_part(path: str, tree: Tree, patcher: Patcher, steps: list[Step]) -> Survey:
     """Adds the steps that cure it, one finding at a time, since one edit may cure several."""
     examiner, tried = patcher.examiner, set()
@@ -97,5 +122,14 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
     withheld = list(patcher.refusals.items())[:_MOST_REFUSALS] if will_be == "error" else []
     refusals = (f"Not offered: {what}. Why: {why}" for what, why in withheld)
     return ProjectPlan(
-        plan, originals, edited, (*_excused(before, after), *_unjudged(after, edited), *notes, *refusals)
+        plan,
+        originals,
+        edited,
+        (
+            *_excused(before, after),
+            *_left_behind(before, after, examiner.matrix.catalog),
+            *_unjudged(after, edited),
+            *notes,
+            *refusals,
+        ),
     )

@@ -469,3 +469,9 @@ def test_a_tensorflow_with_an_rpath_needs_no_variable_to_find_condas_cuda(repair
     text = file_of(["python=3.8", "cudatoolkit=11.2", "cudnn=8.1"], ["tensorflow==2.6.5"], ["conda-forge"])
     assert repair(text, gpu="RTX 3090").out == text
     assert "LD_LIBRARY_PATH" in repair(text.replace("2.6.5", "2.7.4"), gpu="RTX 3090").out
+
+
+def test_a_move_says_what_a_companions_new_interface_costs(repair):
+    text = "torch==2.6.0\ntorchaudio==2.6.0\n"
+    assert "need torchcodec" in repair(text, "torch==2.9", **BLACKWELL).err
+    assert "torchcodec" not in repair(text, **BLACKWELL).err

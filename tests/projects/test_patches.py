@@ -470,3 +470,14 @@ def test_of_two_lines_for_one_package_a_garbled_one_for_another_system_stays(cli
     for_macs = f'torch; --index-url {INDEX}cpu; sys_platform == "darwin"\n'
     text = patched(cli, {"requirements.txt": f'torch; sys_platform != "darwin"\n{for_macs}'}, *hardware("GTX 1080"))
     assert text.endswith(for_macs) and 'torch<=2.13.0; sys_platform != "darwin"' in text
+
+
+def test_a_plan_says_which_file_it_leaves_at_the_earlier_release(cli):
+    conda = "dependencies:\n- python=3.7\n- cudatoolkit=10.1\n- cudnn=7.6\n- pip\n- pip:\n  - tensorflow-gpu==2.3.1\n"
+    write(".", {"environment.yml": conda, "requirements.txt": "tensorflow==2.3.1\n"})
+    assert "requirements.txt still pins tensorflow 2.3" in cli("fix", ".", *hardware()).out
+
+
+def test_a_patch_says_what_a_companions_new_interface_costs(cli):
+    write(".", {"requirements.txt": "torch==2.0.1\ntorchaudio==2.0.2\nxformers==0.0.22\n"})
+    assert "need torchcodec" in cli("fix", ".", *NEW_CARD, "--format", "json").json["steps"][0]["summary"]
