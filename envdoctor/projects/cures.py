@@ -27,7 +27,7 @@ from envdoctor.projects import access_edits, build_edits
 from envdoctor.projects.followers import trouble_with
 from envdoctor.projects.image_edits import other_images, with_nvcc
 from envdoctor.projects.judging import Judged
-from envdoctor.projects.own_pins import within_its_major
+from envdoctor.projects.own_pins import nearest_to
 from envdoctor.projects.pip_edits import PipEdit
 from envdoctor.projects.python_edits import other_pythons
 from envdoctor.projects.rewriting import Rewriting
@@ -41,11 +41,6 @@ from envdoctor.sources.project.words import Word
 Cure = tuple[str, Callable[[Rewriting], bool]]  # what it does, and the doing
 _MOST_BUILDS = 3
 _CURED_BY_AN_IMAGE = (Cause.LIBRARY_MISSING, Cause.CUDNN_MISMATCH, Cause.TOOLKIT_LACKS_ARCH, Cause.NVCC_MISMATCH)
-
-
-def _as_asked(refused: Package) -> Change:
-    asked, own = (Requirement(refused.name, each) for each in (refused.notes[ASKED_FOR], f"=={refused.version}"))
-    return Change("pip", (refused.name + within_its_major(asked, own),))
 
 
 @dataclass
@@ -91,7 +86,13 @@ class Cures:
 
     def _loosen(self, rewriting: Rewriting) -> bool:
         refused = (held for held in self.judged.contents.held.values() if REFUSED_BY in held.package.notes)
-        return all(PipEdit(rewriting, self.judged, self.matrix, held).make(_as_asked(held.package)) for held in refused)
+        return all(
+            PipEdit(rewriting, self.judged, self.matrix, held).make(self._as_asked(held.package)) for held in refused
+        )
+
+    def _as_asked(self, refused: Package) -> Change:
+        asked, own = (Requirement(refused.name, each) for each in (refused.notes[ASKED_FOR], f"=={refused.version}"))
+        return Change("pip", (refused.name + nearest_to(own, asked, self.judged.contents.python, self.matrix),))
 
     def _at_fault(self, built: Built | None) -> Held | None:
         held, family = self.judged.contents.held, self.matrix.catalog.family

@@ -10,10 +10,11 @@ from envdoctor.matrix.package_rows import Build
 from envdoctor.matrix.rows import Dependencies
 from envdoctor.model.requirement import InstallTarget, Requirement
 from envdoctor.model.roles import Role
-from envdoctor.model.versions import major, public
+from envdoctor.model.versions import major, numbers, public
 from envdoctor.projects.judging import Judged
 from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.steps import PipInstall
+from envdoctor.sources.wheel_pythons import WheelPythons
 
 
 def asked_by(pins: Iterable[Requirement], python: str | None, matrix: Matrix) -> dict[str, Requirement]:
@@ -62,7 +63,15 @@ def held_at(own: Requirement) -> str | None:
     return own.series or next(patches, None)
 
 
-def within_its_major(ask: Requirement, own: Requirement) -> str:
-    """A bare floor would let in the next major, such as NumPy 2 beside pins that were built for NumPy 1."""
-    is_near = own.is_capped and not ask.is_capped and major(ask.likely_version) == major(own.likely_version) > 0
-    return f"{ask.specifier},<{major(own.likely_version) + 1}" if is_near else ask.specifier
+def nearest_to(own: Requirement, ask: Requirement, python: str | None, matrix: Matrix) -> str:
+    """A specifier in the place of the project's own. A bare floor would let in NumPy 2 beside pins made for NumPy 1."""
+    wheels, version = WheelPythons(own.name, matrix), own.likely_version
+    if not own.is_capped or ask.series or "~" in ask.specifier:
+        return ask.specifier
+    later = (
+        each for each in wheels.series_for(python) if numbers(each) > numbers(version) and ask.accepts(f"{each}.99")
+    )
+    if wheels.is_compiled and (series := next(later, None)):
+        return f"=={series}.*"
+    is_near = not ask.is_capped and major(ask.likely_version) == major(version) > 0
+    return f"{ask.specifier},<{major(version) + 1}" if is_near else ask.specifier

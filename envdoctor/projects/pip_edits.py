@@ -21,8 +21,8 @@ from envdoctor.projects.own_pins import (
     asked_by,
     brings_a_second_cuda,
     has_wheels_of_its_own,
+    nearest_to,
     rules_out,
-    within_its_major,
 )
 from envdoctor.projects.python_edits import raise_python_floor
 from envdoctor.projects.rewriting import Rewriting, is_script
@@ -136,7 +136,7 @@ class PipEdit:
             if not (own and own.name in asked and rules_out(asked[own.name], own)):
                 continue
             is_overruled_on_purpose = step is not self.step and earlier.get(own.name) == asked[own.name]
-            specifier = within_its_major(asked[own.name], own)
+            specifier = nearest_to(own, asked[own.name], python, self.matrix)
             if not is_overruled_on_purpose and not self._respecify(line, own, own.name, "", specifier):
                 return False
         return True

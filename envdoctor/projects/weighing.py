@@ -89,6 +89,10 @@ def _choice(each: Judged) -> Hashable:
     """Setups of one choice are for the same work, on different hardware."""
     if not each.setup.is_alternative or each.number:
         return id(each)
+    return _work_of(each)
+
+
+def _work_of(each: Judged) -> Hashable:
     return each.reading.found.kind, os.path.dirname(each.setup.file), _frameworks(each)
 
 
@@ -117,6 +121,12 @@ def _softened(each: Judged, instead: Judged | None) -> Judged:
     )
 
 
+def _twin_of(spare: Judged, working: Sequence[Judged]) -> Judged | None:
+    """A file of the same kind beside it with the same frameworks, as compose.yaml is to compose-cu128.yaml."""
+    twins = (each for each in working if each.reading is not spare.reading and _work_of(each) == _work_of(spare))
+    return next(twins, None)
+
+
 def deciding(judged: Sequence[Judged]) -> list[Judged]:
     """From distinct setups. The faults of one that nobody has to use become warnings."""
     if any(map(has_gpu_code, judged)):
@@ -135,7 +145,7 @@ def deciding(judged: Sequence[Judged]) -> list[Judged]:
             each.reading is not best.reading for each in others
         )
         is_spare = not _works(best) and others and (all(map(_is_optional, members)) or is_doubt_elsewhere)
-        chosen.append(_softened(best, None) if is_spare else best)
+        chosen.append(_softened(best, _twin_of(best, others)) if is_spare else best)
         if _works(best):
             chosen += [_softened(each, best) for each in usual if each.report.count("error")]
         else:

@@ -444,9 +444,9 @@ def test_pins_with_no_wheel_for_the_python_that_a_patch_needs_move_as_little_as_
     assert (pillow, six) == ("pillow==8.0.1", "six==1.12.0")
 
 
-def test_a_pin_that_must_rise_keeps_to_its_major(cli):
+def test_a_pin_that_must_rise_goes_no_further_than_it_must(cli):
     text = patched(cli, {"requirements.txt": "jax[cuda12]==0.4.26\nnumpy==1.24.3\npandas==2.0.3\n"}, *NEW_CARD)
-    assert "numpy>=1.26,<2" in text
+    assert "numpy==1.26.*" in text
 
 
 def test_no_patch_is_offered_that_another_frameworks_pin_rules_out(cli):
@@ -481,3 +481,9 @@ def test_a_plan_says_which_file_it_leaves_at_the_earlier_release(cli):
 def test_a_patch_says_what_a_companions_new_interface_costs(cli):
     write(".", {"requirements.txt": "torch==2.0.1\ntorchaudio==2.0.2\nxformers==0.0.22\n"})
     assert "need torchcodec" in cli("fix", ".", *NEW_CARD, "--format", "json").json["steps"][0]["summary"]
+
+
+def test_a_compose_file_for_other_cards_is_left_alone_while_its_twin_works(cli):
+    service = "services:\n  app:\n    gpus: all\n    image: pytorch/pytorch:{}-cudnn9-runtime\n"
+    files = {"compose-cu128.yaml": service.format("2.8.0-cuda12.8"), "compose.yaml": service.format("2.5.1-cuda12.1")}
+    assert patched(cli, files, *hardware("GTX 1080")) == files["compose-cu128.yaml"]
