@@ -191,14 +191,17 @@ class Cures:
         """For what a frozen list has only as a framework's dependency. What is built on one is wanted for itself."""
         wanted = {profile.name for profile in self.matrix.catalog if profile.identity.built_on}
         held = (each for name, each in self.judged.contents.held.items() if name not in wanted)
-        words = [each.word for each in held if each.package.notes.get(FOR_OTHER_SYSTEMS) == "Linux"]
+        system, platform = ("Linux", "linux") if self.judged.reading.platform == "win-64" else ("Windows", "win32")
+        words = [each.word for each in held if each.package.notes.get(FOR_OTHER_SYSTEMS) == system]
 
         def mark(rewriting: Rewriting) -> bool:
             plain = all(word.place.file.endswith(".txt") and not re.search(r"[;\\]| -", word.text) for word in words)
-            return plain and all(rewriting.substitute(w, w.text, f'{w.text}; sys_platform == "linux"') for w in words)
+            return plain and all(
+                rewriting.substitute(w, w.text, f'{w.text}; sys_platform == "{platform}"') for w in words
+            )
 
         if words and self.finding.cause is Cause.PLATFORM_UNSUPPORTED:
-            yield "Install them only on Linux", mark
+            yield f"Install them only on {system}", mark
 
     def _of_twins(self) -> Iterator[Cure]:
         """Two flavours of a framework overwrite each other, and each has a line of its own."""

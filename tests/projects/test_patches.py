@@ -487,3 +487,8 @@ def test_a_compose_file_for_other_cards_is_left_alone_while_its_twin_works(cli):
     service = "services:\n  app:\n    gpus: all\n    image: pytorch/pytorch:{}-cudnn9-runtime\n"
     files = {"compose-cu128.yaml": service.format("2.8.0-cuda12.8"), "compose.yaml": service.format("2.5.1-cuda12.1")}
     assert patched(cli, files, *hardware("GTX 1080")) == files["compose-cu128.yaml"]
+
+
+def test_what_a_list_frozen_on_windows_has_only_for_it_gets_a_marker(cli):
+    text = patched(cli, {"requirements.txt": "pywin32==304\ntorch==2.6.0\n"}, *hardware())
+    assert text == 'pywin32==304; sys_platform == "win32"\ntorch==2.6.0\n'

@@ -14,7 +14,7 @@ from envdoctor.model.versions import cuda_from_tag, numbers
 from envdoctor.sources.declared import Forecast
 from envdoctor.sources.project import wheels
 from envdoctor.sources.project.contents import Contents
-from envdoctor.sources.project.pip_lines import PipLines
+from envdoctor.sources.project.pip_lines import ONLY_FOR_WINDOWS, PipLines
 from envdoctor.sources.project.steps import Line
 from envdoctor.sources.releases import Pick
 
@@ -38,6 +38,8 @@ class PipBuilds:
         is_for_linux = profile.packaging.linux_only if profile else _NVIDIAS_FOR_LINUX.fullmatch(pick.name)
         if line and is_for_linux and self.target.platform == "win-64" and not wheel:
             return replace(package, notes={FOR_OTHER_SYSTEMS: "Linux"})
+        if line and pick.name in ONLY_FOR_WINDOWS and self.target.platform != "win-64":
+            return replace(package, notes={FOR_OTHER_SYSTEMS: "Windows"})
         if profile and profile.role is Role.FRAMEWORK and self.contents.image and self.contents.image.form.has_musl:
             return replace(package, notes={FOR_OTHER_SYSTEMS: GLIBC})
         if profile and not pick.version:

@@ -19,6 +19,7 @@ from envdoctor.sources.project.steps import Index, Line, PipInstall
 from envdoctor.sources.project.words import Word
 from envdoctor.sources.releases import settled
 
+ONLY_FOR_WINDOWS = ("pywin32", "windows-curses")  # frozen there, they stop an install elsewhere
 _OPTIONS = re.compile(r"\s--?[a-zA-Z].*", re.S)
 
 
@@ -61,7 +62,7 @@ class PipLines:
         name, catalog = name_of(line.spec.text), self.catalog
         is_known = catalog.is_listed(name) or catalog.identify(name) or catalog.brought_by(name)
         is_watched = "==" in line.spec.text and name in catalog.watched
-        return bool(is_known or is_watched or re.search(r"\.whl|\+|\0", line.spec.text))
+        return bool(is_known or is_watched or name in ONLY_FOR_WINDOWS or re.search(r"\.whl|\+|\0", line.spec.text))
 
     @cached_property
     def by_name(self) -> dict[str, tuple[Line, Requirement]]:
