@@ -118,8 +118,8 @@ class Composer:
         is_frozen = draft.is_export and conda is not None and conda.status == "unverified"
         is_held = is_frozen or self._others_hold_cuda(draft, {want.name for want in wants})
         for want in wants:
-            want = replace(want, by_pip=want.by_pip or is_held)
-            want = replace(want, channel=channel, near_cuda=cuda or want.near_cuda) if want.name == name else want
+            if want.name == name:
+                want = replace(want, channel=channel, near_cuda=cuda or want.near_cuda, by_pip=want.by_pip or is_held)
             self._chosen.setdefault(want.name, want)
 
     def _others_hold_cuda(self, draft: Draft, moving: set[str]) -> bool:

@@ -16,13 +16,16 @@ from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.requirement import Requirement
 from envdoctor.model.roles import Role
-from envdoctor.model.versions import major, numbers, short
+from envdoctor.model.versions import major, numbers, pair, short
 from envdoctor.sources.declared import FORGE, LINUX_ONLY, MACOS_ONLY, WINDOWS_ONLY
 from envdoctor.sources.wheel_pythons import WheelPythons
 
 _BUILD_STRING = re.compile(r"(?<=[\w.])(={1,2}[\w.*+!]+)=[\w.+]+$")
 _NEVER_ON_A_MAC = re.compile(r"libgcc-ng|libstdcxx-ng|.*-linux-64|cudnn|cuda-.*")
 _EXPORTED_PIN = re.compile(r"([\w.-]+)==?(\d[\w.]*)")  # once its build string is gone
+_PYTHONS_OWN = re.compile(
+    r"lib(gcc|stdcxx|gomp|ffi|sqlite|zlib|uuid).*|ld-impl.*|openssl|sqlite|tk|xz|zlib|readline|ncurses"
+)
 _BLAS = re.compile(r"[=_](mkl|openblas|blis|netlib)$")
 _SPECIFIER = re.compile(r"(\s*,?\s*(===?|[<>!~]=|[<>])\s*[^;,\s]+)+")
 _FIRST_DATED_MAJOR = 20  # a higher one is a year or a count of releases
@@ -210,9 +213,22 @@ def free_unseen_pins(draft: Draft, assessment: Assessment, matrix: Matrix) -> bo
     for entry in (entry for entry in draft.live(Section.CONDA) if entry.line is not None):
         pin, name = _EXPORTED_PIN.fullmatch(entry.spec), entry.name.removesuffix("-base")
         is_chosen = name in ("python", "python-abi") or is_part_of_cuda(name) or "blas" in name
-        if pin and not (is_chosen or matrix.catalog.identify(name) or WheelPythons(name, matrix).is_compiled):
+        if (
+            pin
+            and _may_hold_python_back(entry, draft)
+            and not (is_chosen or matrix.catalog.identify(name) or WheelPythons(name, matrix).is_compiled)
+        ):
             draft.change(entry, f"{pin[1]}>={pin[2]}", why)
     return draft.entries != before
+
+
+def _may_hold_python_back(entry: Entry, draft: Draft) -> bool:
+    """A library that Python does not use has builds beside it for the Python after the export's, and rarely for more."""
+    build = (entry.was or entry.spec).rpartition("=")[2]
+    if re.match(r"py(h\w+)?_\d", build):
+        return False  # it is for any Python
+    is_far = pair(draft.target.python)[1] > pair(draft.earlier_python)[1] + 1
+    return is_far or "py" in build or bool(_PYTHONS_OWN.fullmatch(entry.name))
 
 
 def _replace_withdrawn(draft: Draft, entries: list[Entry], assessment: Assessment, assessor: Assessor) -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from envdoctor.choose.compatibility import Code, Fit, worst_fit
 from envdoctor.files import InputError
+from envdoctor.installers import shells
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import is_nvidias
 from envdoctor.matrix.package_rows import Pairing
@@ -15,7 +17,7 @@ from envdoctor.model.findings import Change, Finding, Remedy
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import LACKS_INDEX
-from envdoctor.model.versions import pair, short
+from envdoctor.model.versions import pair, public, short
 from envdoctor.projects.conda_repair import repaired
 from envdoctor.projects.contradictions import contradicted
 from envdoctor.projects.cures import Cures
@@ -71,6 +73,14 @@ def _on_which_python(before: Judged, after: Judged) -> str:
     if before.setup.pythons != after.setup.pythons:
         return f", which needs Python {admitted_pythons(after.setup.pythons)[0]} or later"
     return f" (with Python {short(new)})" if new and old != new and not after.contents.python_from else ""
+
+
+def _as_made(summary: str, after: Judged, finding: Finding) -> str:
+    """An edit may leave a line open, and so lead to another release than the one that the rules chose."""
+    held = after.contents.held.get(finding.subject or "")
+    named = re.search(rf"(?<=nstall {re.escape(finding.subject or '')}) (\d[\d.]*\d)", summary)
+    is_other = held and named and not held.is_pinned and public(held.package.version) != named[1]
+    return summary.replace(named[0], "", 1) if named and is_other else summary
 
 
 def _may_need_porting(before: Judged, after: Judged) -> str:
@@ -217,7 +227,7 @@ class Patcher:
                 cautions += "".join(_new_interfaces(judged, after, self.examiner.matrix))
                 if judged.reading.is_cloned and any(kind_by_name(file) is not Kind.DOCKERFILE for file in texts):
                     cautions += " (the image clones the project: push the patch, or COPY the patched files in)"
-                yield Patched((summary.removeprefix("Or, ") + cautions,), edited, after)
+                yield Patched((_as_made(summary.removeprefix("Or, "), after, finding) + cautions,), edited, after)
 
     def judged_again(self, judged: Judged, tree: Tree, with_solver: bool = False) -> Judged | None:
         examiner = replace(self.examiner, python=judged.contents.python)
@@ -255,14 +265,18 @@ def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Ma
             continue
         pins = filter(None, map(Requirement.parse_or_none, change.install if change else ()))
         if any(brings_a_second_cuda(pin, judged, matrix.catalog) for pin in pins):
-            remedy, change = Remedy(f"Give {finding.subject} an environment of its own, for its CUDA differs"), None
+            remedy, change = (
+                Remedy(f"The {finding.subject} that would do is for another CUDA; give it an environment of its own"),
+                None,
+            )
         if change and not patch:
             remedy = replace(remedy, summary=remedy.summary + _must_follow(change, judged, matrix))
         if change and change.kind in _INSTALLS and lock:
             remedies.append(by_its_tool(remedy, lock, judged.report.facts, matrix))
         elif change and change.kind in _INSTALLS and not patch:
             wanted = " ".join(filter(None, (*change.install, change.index and f"from {change.index}")))
-            remedies.append(Remedy(f"{remedy.summary} ({wanted.replace('===', '==')})" if wanted else remedy.summary))
+            summary = f"{remedy.summary} ({wanted.replace('===', '==')})" if wanted else remedy.summary
+            remedies.append(_installed_first(remedy, change, judged) if change.index else Remedy(summary))
         elif not patch and not (change and change.kind in _INSTALLS) or remedy.administrator:
             remedies.append(replace(remedy, safety="manual", change=None))
     is_compiled = any(each.compilation.what == finding.subject for each in judged.contents.built)
@@ -273,6 +287,16 @@ def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Ma
             Remedy("The matrix lists no GPU build that runs on this driver; update the driver, and ask again")
         )
     return replace(finding, remedies=tuple(remedies))
+
+
+def _installed_first(remedy: Remedy, change: Change, judged: Judged) -> Remedy:
+    """No edit could name that index. pip keeps a build that is there, if the files admit its release."""
+    pins = [pin.replace("===", "==") for pin in change.install]
+    command = ["pip", "install", *pins, "--extra-index-url", change.index or ""]
+    return Remedy(
+        f"{remedy.summary}: before the project, whose lines must admit that release",
+        commands=(shells.join(command, shells.shell_of(judged.report.facts)),),
+    )
 
 
 def _runs_natively(change: Change, judged: Judged, matrix: Matrix) -> bool:

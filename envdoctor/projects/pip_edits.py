@@ -78,6 +78,7 @@ class PipEdit:
             or any(brings_a_second_cuda(pin, self.judged, self.catalog) for pin in pins)
         ):
             return False
+        pins = self._with_the_extra_alone(pins)
         index = self._index_for(pins[0])
         old = variant_in(index.address.text) if index else None
         new = variant_in(change.index or "") or self._default_variant(pins[0])
@@ -95,6 +96,15 @@ class PipEdit:
             and self._drop_earlier_builds_wheels(pins)
             and raise_python_floor(self.rewriting, self.judged, pins[0], self.catalog)
         )
+
+    def _with_the_extra_alone(self, pins: list[Requirement]) -> list[Requirement]:
+        """Tried first for an open line, since the project's other pins may hold it below the newest release."""
+        held, own = self.judged.contents.held.get(pins[0].name), self._asked.by_name.get(pins[0].name, (None, None))[1]
+        if not (self.may_cap and pins[0].extras and held and own) or held.is_pinned:
+            return pins
+        is_no_step_back = numbers(public(pins[0].exact)) >= numbers(public(held.package.version)) > ()
+        libraries = [pin for pin in pins[1:] if is_nvidias(pin.name)]
+        return [replace(pins[0], specifier=own.specifier), *libraries] if is_no_step_back else pins
 
     def _move_in_other_steps(self, pins: list[Requirement], address: str | None, variant: str | None) -> bool:
         """A step whose line has been moved must still install: its pin on the framework and its index follow."""
@@ -224,8 +234,6 @@ class PipEdit:
         tag = (pin.exact or "").partition("+")[2] or (variant if pin.exact and self._has_variants(pin) else "")
         specifier = pin.without_tag().specifier + (f"+{tag}" if tag and (old_tag or keeps_tags) else "")
         extras = f"[{','.join(pin.extras)}]" if pin.extras else ""
-        if self.may_cap and extras and not held.is_pinned and public(held.package.version) == public(pin.exact):
-            specifier = own.specifier  # the extra is the whole cure
         if (own.name, own.specifier) == (pin.name, specifier) and not extras:
             return True
         if (

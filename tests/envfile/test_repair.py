@@ -449,7 +449,7 @@ def test_channels_given_by_a_mirrors_address_get_the_repair_that_their_names_get
 
 EXPORT = [
     "libgcc-ng=9.1.0=hdf63c60_0", "openssl=1.1.1g=h7b6447c_0", "python=3.7.10=hdb3f193_0", "matplotlib=3.2.2=0",
-    "matplotlib-base=3.2.2=py37hef1b27d_0", "scipy=1.6.2=py37had2a1c9_1", "cudatoolkit=10.1.243=h6bb024c_0",
+    "matplotlib-base=3.2.2=py37hef1b27d_0", "scipy=1.6.2=py37had2a1c9_1", "tqdm=4.60.0=pyhd8ed1ab_0", "cudatoolkit=10.1.243=h6bb024c_0",
     "pytorch=1.4.0=py3.7_cuda10.1.243_cudnn7.6.3_0",
 ]  # fmt: skip
 
@@ -461,7 +461,7 @@ def test_an_export_from_linux_is_not_a_macs_for_its_prefix(repair):
 
 def test_with_no_solver_an_export_takes_a_wheel_and_its_pins_may_follow_python(repair):
     lines = specs(repair(file_of(EXPORT), **BLACKWELL))
-    assert {"torch==2.7.1+cu128", "libgcc-ng>=9.1.0", "openssl>=1.1.1g", "scipy=1.6.2"} < set(lines)
+    assert {"torch==2.7.1+cu128", "libgcc-ng>=9.1.0", "openssl>=1.1.1g", "scipy=1.6.2", "tqdm=4.60.0"} < set(lines)
     assert {"matplotlib>=3.3,<4", "matplotlib-base>=3.3,<4"} < set(lines)
 
 
@@ -475,3 +475,9 @@ def test_a_move_says_what_a_companions_new_interface_costs(repair):
     text = "torch==2.6.0\ntorchaudio==2.6.0\n"
     assert "need torchcodec" in repair(text, "torch==2.9", **BLACKWELL).err
     assert "torchcodec" not in repair(text, **BLACKWELL).err
+
+
+def test_what_conda_built_for_an_exports_framework_follows_it_to_pip(repair):
+    tied = ["pytorch=1.10.1=py3.8_cuda11.3_cudnn8.2.0_0", "pyg=2.0.4=py38_torch_1.10.0_cu113"]
+    lines = specs(repair(file_of(["libgcc-ng=11.2.0=h1_0", "python=3.8.13=h1_0", *tied]), **BLACKWELL))
+    assert "torch-geometric" in lines and not [line for line in lines if line.startswith("pyg=")]

@@ -21,6 +21,7 @@ CUDA_12 = '[system-requirements]\ncuda = "12.0"\n'
         ({"setup.py": f'setup(\n    install_requires=[\n        "tqdm",\n        "{OLD}",\n    ],\n)'}, ("setup.py", 4)),
         ({"setup.py": f'base = ("{OLD}",)\nmore = ["six"] + [*base]\nsetuptools.setup(install_requires=more)'}, ("setup.py", 1)),
         ({"setup.py": f'setup(install_requires="""\nsix\n{OLD}\n""", pattern="\\d")'}, ("setup.py", 3)),
+        ({"setup.py": f'all = {{"main": ["{OLD}"]}}\nsetup(install_requires=all["main"])'}, ("setup.py", 1)),
         ({"setup.py": READS_ITS_LIST, "requirements.txt": OLD}, ("requirements.txt", 1)),
         ({"setup.py": "setup()", "setup.cfg": f"[options]\ninstall_requires =\n    six\n    {OLD}  # old\nzip_safe = 0"}, ("setup.cfg", 4)),
         ({"pyproject.toml": "[build-system]\n", "setup.py": f'setup(install_requires=["{OLD}"])'}, ("setup.py", 1)),
@@ -139,3 +140,16 @@ def test_a_pixi_manifest_of_any_shape_gets_an_answer(cli, data):
     write(".", {"pixi.toml": tomli_w.dumps(data)})
     result = cli("check", "pixi.toml", *hardware())
     assert result.status in (0, 1, 2, 3) and "internal error" not in result.err
+
+
+def test_an_image_that_installs_its_own_project_from_git_gets_its_dependencies(check):
+    steps = "FROM python:3.9\nRUN pip install git+https://example.invalid/a/Lab.git{}"
+    files = {"lab/setup.py": f'setup(install_requires=["{OLD}"])', "lab/.git/HEAD": ""}
+    assert errors(check({"lab/Dockerfile": steps.format(""), **files})) == ["no-kernel-for-gpu"]
+    assert errors(check({"lab/Dockerfile": steps.format("@v1"), **files})) == []
+
+
+def test_where_no_file_can_name_an_index_the_build_is_installed_first(cli):
+    write(".", {"requirements.txt": "torch>=2.1\n", "setup.py": READS_ITS_LIST, "pyproject.toml": "[tool.black]\n"})
+    (step,) = cli("fix", ".", *WINDOWS, "--format", "json").json["steps"]
+    assert step["commands"][0].startswith("pip install") and "--extra-index-url" in step["commands"][0]

@@ -492,3 +492,9 @@ def test_a_compose_file_for_other_cards_is_left_alone_while_its_twin_works(cli):
 def test_what_a_list_frozen_on_windows_has_only_for_it_gets_a_marker(cli):
     text = patched(cli, {"requirements.txt": "pywin32==304\ntorch==2.6.0\n"}, *hardware())
     assert text == 'pywin32==304; sys_platform == "win32"\ntorch==2.6.0\n'
+
+
+def test_an_open_line_gets_only_the_extra_and_the_other_pins_stay(cli):
+    write(".", {"requirements.txt": "jax>=0.4.26\nnumpy==1.26.4\n", ".python-version": "3.12"})
+    plan = cli("fix", ".", *hardware(), "--format", "json").json
+    assert "+jax[cuda12]>=0.4.26" in plan["patch"] and "+numpy" not in plan["patch"]

@@ -78,9 +78,12 @@ def _kind_in_folder(path: str, is_top: bool, platform: str) -> Kind | None:
 
 def _is_outdone(path: str, kind: Kind, beside: list[str], is_top: bool) -> bool:
     """A lock says more than its manifest, and a pyproject.toml leads to the setup.py beside it."""
+    has_setup = is_top and bool({"setup.py", "setup.cfg"} & set(beside)) and kind in (Kind.SETUP, Kind.PYPROJECT)
+    has_project = has_setup and kind_by_text(tidy(path, "..", "pyproject.toml")) is Kind.PYPROJECT
     if kind is Kind.SETUP:
-        is_second = path.endswith(".cfg") and "setup.py" in beside
-        return not is_top or is_second or "pyproject.toml" in beside
+        return not is_top or has_project or (path.endswith(".cfg") and "setup.py" in beside)
+    if has_setup and not has_project:
+        return True  # it holds only the settings of tools
     locks = {Kind.PYPROJECT: {"uv.lock", "poetry.lock", "pixi.lock"}, Kind.PIXI_MANIFEST: {"pixi.lock"}}
     return bool(locks.get(kind, set()) & set(beside))
 

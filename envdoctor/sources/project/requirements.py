@@ -13,12 +13,13 @@ from envdoctor.model.versions import normalise
 from envdoctor.sources.project import pyproject
 from envdoctor.sources.project.setup_script import declared_in
 from envdoctor.sources.project.steps import Index, Line, PipInstall, Setup, Step, Unfollowed
-from envdoctor.sources.project.tree import MAX_INCLUDE_DEPTH, Context, folder_of, tidy
+from envdoctor.sources.project.tree import MAX_INCLUDE_DEPTH, Context, folder_of, repository_name, tidy
 from envdoctor.sources.project.words import UNKNOWN, Word
 
 Finder = Callable[[str], str | None]  # from a path as a command has it, to the project's file
 _OPTION = re.compile(r"(--[\w-]+|-[a-zA-Z])[= ]?\s*(.*)", re.S)
 _LOCAL = re.compile(r"(?:file:(?://)?)?((?:[.~/\\\0]|[A-Za-z]:[/\\]|[\w.-]+[/\\])[^\[;]*)(?:\[([\w, .-]*)\])?\s*(;.*)?")
+_FROM_GIT = re.compile(r"(?:[\w.-]+(?:\[([\w, .-]*)\])? *@ *)?git\+(\w+://(?:git@)?[^\s@#;]+)")  # with no revision
 _PLAIN = re.compile(r"[A-Za-z][\w.-]*([<>=~]=\d+(\.\d+)*)?")
 _NO_NAMED_PACKAGE = re.compile(r"^[-.]|[/\\@\0]|\.(whl|zip|gz)\b")
 _NOT_RUN = "its setup.py works that out as a program, and none is run"
@@ -95,14 +96,20 @@ class Gathering:
     def _add_requirement(self, line: Word, is_constraint: bool) -> None:
         local = None if re.search(r"\.whl\b", line.text) else _LOCAL.fullmatch(line.text)
         if local and not is_constraint and not re.fullmatch(r"\0+", line.text):
-            self._add_project(line, local[1].strip(), re.findall(r"[\w.-]+", local[2] or ""))
+            self._add_project(
+                line, local[1].strip(), self.find(local[1].strip()), re.findall(r"[\w.-]+", local[2] or "")
+            )
+            return
+        own = _FROM_GIT.fullmatch(line.text)
+        if own and not is_constraint and repository_name(own[2]).lower() in self.context.tree.names:
+            self.context.is_cloned = True
+            self._add_project(line, ".", self.context.tree.root, re.findall(r"[\w.-]+", own[1] or ""))
             return
         (self.install.constraints if is_constraint else self.install.lines).append(Line(line))
         if re.search(r"\bgit\+|\.(zip|tar\.gz)\b", line.text):
             self.projects.append((line, None))
 
-    def _add_project(self, line: Word, name: str, extras: list[str]) -> None:
-        folder = self.find(name)
+    def _add_project(self, line: Word, name: str, folder: str | None, extras: list[str]) -> None:
         # An image is often given the manifest alone, before the rest.
         manifest = tidy(folder, "pyproject.toml") if folder else self.find(tidy(name, "pyproject.toml"))
         self.projects.append((line, folder))

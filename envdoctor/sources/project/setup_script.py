@@ -95,7 +95,11 @@ class _Script:
             for name, value in assignments
             if isinstance(name, ast.Name) and stores[name.id] - added_to[name.id] == 1
         }
-        methods = (n.value for n in self._nodes if isinstance(n, ast.Attribute) and n.attr in _CHANGES_A_LIST)
+        methods = [n.value for n in self._nodes if isinstance(n, ast.Attribute) and n.attr in _CHANGES_A_LIST]
+        self._changes_an_item = any(
+            isinstance(n, ast.Subscript)
+            for n in (*methods, *(n.target for n in self._nodes if isinstance(n, ast.AugAssign)))
+        )
         self._changed = {*added_to, *(each.id for each in methods if isinstance(each, ast.Name))}
 
     def declared(self) -> Declared | None:
@@ -118,11 +122,12 @@ class _Script:
         return list(dict.fromkeys(names))
 
     def _extras(self, node: ast.expr | None) -> dict[str, list[Word]]:
+        return {normalise(key): [*self._strings(value)] for key, value in self._items(node).items()}
+
+    def _items(self, node: ast.expr | None) -> dict[str, ast.expr]:
         node = self._values.get(node.id) if isinstance(node, ast.Name) else node
         pairs = zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ()
-        return {
-            normalise(str(key.value)): [*self._strings(value)] for key, value in pairs if isinstance(key, ast.Constant)
-        }
+        return {str(key.value): value for key, value in pairs if isinstance(key, ast.Constant)}
 
     def _strings(self, node: ast.expr, depth: int = 0) -> Iterator[Word]:
         self._steps += 1
@@ -142,6 +147,10 @@ class _Script:
         elif isinstance(node, ast.Name) and node.id in self._values:
             self._is_whole &= node.id not in self._changed
             yield from self._strings(self._values[node.id], depth + 1)
+        elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+            item = self._items(node.value).get(str(node.slice.value))
+            self._is_whole &= item is not None and not self._changes_an_item
+            yield from self._strings(item, depth + 1) if item else ()
         else:
             self._is_whole = False
 
