@@ -78,7 +78,8 @@ class Supply:
 
     def _has_lender(self, package: Package, profile: PackageProfile) -> bool:
         lender = self.case.snapshot.package(profile.files.borrows_from or "")
-        return bool(lender and lender.gpu_build and major(lender.cuda) == major(package.cuda))
+        is_alike = lender and lender.gpu_build and major(lender.cuda) == major(package.cuda)
+        return bool(lender and is_alike and self.case.catalog.lends_enough(lender, package, self.machine.os))
 
     @property
     def _machines_cuda(self) -> list[int]:

@@ -106,6 +106,15 @@ class Catalog:
         """The distributions that some package's known bug is about."""
         return frozenset(name for profile in self for bug in profile.rows(KnownBug) for name in bug.packages)
 
+    def lends_enough(self, lender: Package, borrower: Package, os: str | None) -> bool:
+        """Of NVIDIA's libraries, for another framework of the same CUDA."""
+        giver, taker = self.identify(lender.name), self.identify(borrower.name)
+        row = giver.trait(Trait.LENDS_NO_CUFFT, lender.version, os=os) if giver and lender.installer == "pip" else None
+        if not (row and taker) or (row.value and "+" not in (lender.version or "")):
+            return True
+        supply = taker.supply(borrower.version)
+        return "cufft" not in (*taker.opened_libraries(borrower.version), *(supply.wheels if supply else ()))
+
     def is_unlisted_gpu_build(self, spec: str) -> bool:
         """By its name or its tag, a requirement is for a GPU, and nothing here can judge it."""
         name = name_of(spec) if _FOR_A_GPU.match(spec) else None

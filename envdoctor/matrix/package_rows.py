@@ -200,6 +200,7 @@ class Trait(TextEnum):
     NEEDS_LIBRARY_PATH = "needs-library-path"  # it finds conda's libraries only through LD_LIBRARY_PATH
     MISSES_ITS_WHEELS = "misses-its-wheels"  # it does not find all that its own extra installs
     IMPORTS_LENDER = "imports-lender"  # it imports the framework of `borrows_from` by itself
+    LENDS_NO_CUFFT = "lends-no-cufft"  # that is linked in; with the `value` "tagged", only in its own index's builds
     USED_ALONE = "used-alone"  # many of its programs never import that framework
     # What it demands.
     PINS_CUDNN = "pins-cudnn"  # its extra fixes cuDNN's version, so a second pin would clash

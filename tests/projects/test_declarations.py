@@ -300,3 +300,17 @@ def test_a_tagged_pin_with_no_index_for_it_is_named(check):
         check({"requirements.txt": text}).json["not_checked"] for text in (pins, f"-f https://example.invalid\n{pins}")
     ]
     assert ["where jaxlib" in str(each) for each in gaps] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("lender", "borrower", "is_enough"),
+    [
+        ("torch==2.0.1", "onnxruntime-gpu==1.16.3", True),
+        ("torch==1.13.1", "onnxruntime-gpu==1.16.3", False),
+        ("-f https://example.invalid\ntorch==2.0.1+cu118", "onnxruntime-gpu==1.16.3", False),
+        ("torch==1.13.1", "ctranslate2==3.24.0", True),
+    ],
+)
+def test_a_torch_with_cufft_linked_in_cannot_lend_it(check, lender, borrower, is_enough):
+    result = check({"requirements.txt": f"numpy==1.23.5\n{lender}\n{borrower}"}, gpu="A100")
+    assert (("warning", "library-missing") not in result.faults) == is_enough

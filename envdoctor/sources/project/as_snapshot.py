@@ -32,7 +32,7 @@ def as_snapshot(contents: Contents, access: Access | None, machine: Snapshot, ca
         origin=Origin.PROJECT,
         environment=Environment(python_version=contents.python) if contents.python_from else None,
         packages=tuple(contents.packages),
-        runtimes=tuple(dict.fromkeys([*contents.libraries, *_libraries(contents, catalog)])),
+        runtimes=tuple(dict.fromkeys([*contents.libraries, *_libraries(contents, catalog, machine.os)])),
         cudnn=tuple(dict.fromkeys([*contents.cudnn, *_cudnn(contents, catalog)])),
         toolkits=(Toolkit(contents.nvcc or None, nvcc="nvcc", path_rank=0, used_for_builds=True),)
         * (contents.nvcc is not None),
@@ -80,7 +80,7 @@ def _release_of(part: Package) -> str:
     return "11" if "cublas" in part.name and major(part.version) == 11 else short(part.version)
 
 
-def _libraries(contents: Contents, catalog: Catalog) -> Iterator[Library]:
+def _libraries(contents: Contents, catalog: Catalog, os: str | None) -> Iterator[Library]:
     selected = next((contents.held[name].package.version for name in SELECTORS if name in contents.held), None)
     selectors = [name for profile in catalog if profile.has_variants for name in profile.packaging.cuda_pinned_by]
     for package in contents.packages:
@@ -92,7 +92,8 @@ def _libraries(contents: Contents, catalog: Catalog) -> Iterator[Library]:
     frameworks = _frameworks(contents, catalog)
     for held in frameworks:
         is_needed = held.brings_libraries or len({catalog.family(each.package.name) for each in frameworks}) > 1
-        if is_needed and _lends(held, catalog):
+        is_enough = all(catalog.lends_enough(held.package, each.package, os) for each in frameworks)
+        if is_needed and is_enough and _lends(held, catalog):
             yield Library(cuda_of(held.package, catalog), origin=Place.PIP)
 
 
