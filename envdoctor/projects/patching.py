@@ -2,38 +2,29 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from envdoctor.choose.compatibility import Code, Fit, worst_fit
 from envdoctor.files import InputError
-from envdoctor.installers import shells
 from envdoctor.matrix import Matrix
-from envdoctor.matrix.catalog import is_nvidias
-from envdoctor.matrix.package_rows import Pairing
 from envdoctor.model.causes import Cause
-from envdoctor.model.findings import Change, Finding, Remedy
-from envdoctor.model.requirement import InstallTarget, Requirement, name_of
+from envdoctor.model.findings import Finding, Remedy
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import LACKS_INDEX
-from envdoctor.model.versions import pair, public, short
+from envdoctor.model.versions import pair
 from envdoctor.projects.conda_repair import repaired
 from envdoctor.projects.contradictions import contradicted
 from envdoctor.projects.cures import Cures
+from envdoctor.projects.file_remedies import for_files
 from envdoctor.projects.judging import NO_SOLUTION, Examiner, Judged
 from envdoctor.projects.lifting import follow_python, lift_pins
-from envdoctor.projects.lock_commands import by_its_tool
-from envdoctor.projects.own_pins import brings_a_second_cuda
+from envdoctor.projects.patch_wording import described
 from envdoctor.projects.rewriting import Rewriting, edits_between
 from envdoctor.projects.weighing import has_gpu_code
-from envdoctor.sources.project.kinds import Kind, kind_by_name
-from envdoctor.sources.project.markers import admitted_pythons
-from envdoctor.sources.project.steps import CondaInstall, Locked
+from envdoctor.sources.project.steps import CondaInstall
 from envdoctor.sources.project.tree import Tree, is_inside
 
 _MOST_FOLLOW_UPS, _MOST_HALF_CURES = 2, 3
-_INSTALLS = ("pip", "conda")
 
 
 @dataclass(frozen=True)
@@ -65,36 +56,6 @@ def _lacks_a_wheel(each: Judged) -> bool:
 def _has_new_bug(before: Judged, after: Judged) -> bool:
     known = {each.summary for each in before.report.findings}
     return any(each.cause is Cause.KNOWN_BUG and each.summary not in known for each in after.report.findings)
-
-
-def _on_which_python(before: Judged, after: Judged) -> str:
-    """Where the new release has no wheel for one that the files admit, or that the old pins suggest."""
-    old, new = before.contents.python, after.contents.python
-    if before.setup.pythons != after.setup.pythons:
-        return f", which needs Python {admitted_pythons(after.setup.pythons)[0]} or later"
-    return f" (with Python {short(new)})" if new and old != new and not after.contents.python_from else ""
-
-
-def _as_made(summary: str, after: Judged, finding: Finding) -> str:
-    """An edit may leave a line open, and so lead to another release than the one that the rules chose."""
-    held = after.contents.held.get(finding.subject or "")
-    named = re.search(rf"(?<=nstall {re.escape(finding.subject or '')}) (\d[\d.]*\d)", summary)
-    is_other = held and named and not held.is_pinned and public(held.package.version) != named[1]
-    return summary.replace(named[0], "", 1) if named and is_other else summary
-
-
-def _may_need_porting(before: Judged, after: Judged) -> str:
-    frameworks = filter(None, (each.compilation.framework for each in after.contents.built))
-    releases = ([each.report.facts.package(name) for each in (before, after)] for name in frameworks)
-    has_moved = any(old and new and short(old.version) != short(new.version) for old, new in releases)
-    return " (the source of what is compiled against it may need porting)" if has_moved else ""
-
-
-def _new_interfaces(before: Judged, after: Judged, matrix: Matrix) -> Iterator[str]:
-    for package in after.report.facts.packages:
-        profile, old = matrix.catalog.identify(package.name), before.report.facts.package(package.family)
-        if loss := profile and old and profile.break_between(old.version, package.version):
-            yield f" (with {package.label}, {loss})"
 
 
 def _loses_ground(before: Judged, after: Judged, finding: Finding, matrix: Matrix) -> bool:
@@ -223,11 +184,7 @@ class Patcher:
             is_sound = after and _doubts(after) <= _doubts(judged) and has_gpu_code(after)
             is_sound = is_sound and after and not _loses_ground(judged, after, finding, self.examiner.matrix)
             if after and is_sound and all(_key(each) != _key(finding) for each in after.report.findings):
-                cautions = _on_which_python(judged, after) + _may_need_porting(judged, after)
-                cautions += "".join(_new_interfaces(judged, after, self.examiner.matrix))
-                if judged.reading.is_cloned and any(kind_by_name(file) is not Kind.DOCKERFILE for file in texts):
-                    cautions += " (the image clones the project: push the patch, or COPY the patched files in)"
-                yield Patched((_as_made(summary.removeprefix("Or, "), after, finding) + cautions,), edited, after)
+                yield Patched((described(summary, judged, after, finding, texts, self.examiner.matrix),), edited, after)
 
     def judged_again(self, judged: Judged, tree: Tree, with_solver: bool = False) -> Judged | None:
         examiner = replace(self.examiner, python=judged.contents.python)
@@ -251,77 +208,6 @@ def as_remedy(patched: Patched, before: Tree) -> Remedy:
 
 def is_worth_a_patch(finding: Finding, judged: Judged) -> bool:
     return finding.severity != "info" and finding.location is not None and not judged.has_alternative
-
-
-def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Matrix) -> Finding:
-    """Its remedies as they bear on files: there is no environment yet to install into."""
-    locks = (held.step for held in judged.contents.held.values() if isinstance(held.step, Locked))
-    lock = next((step for step in locks if _is_in(finding, step)), None)
-    remedies = [patch] if patch else []
-    for remedy in finding.remedies:
-        change = remedy.change
-        is_slow_anyway = finding.cause is Cause.PTX_JIT_ONLY and not (change and _runs_natively(change, judged, matrix))
-        if change and ((is_slow_anyway and not lock) or _replaces_a_frameworks_wheel(change, judged)):
-            continue
-        pins = filter(None, map(Requirement.parse_or_none, change.install if change else ()))
-        if any(brings_a_second_cuda(pin, judged, matrix.catalog) for pin in pins):
-            remedy, change = (
-                Remedy(f"The {finding.subject} that would do is for another CUDA; give it an environment of its own"),
-                None,
-            )
-        if change and not patch:
-            remedy = replace(remedy, summary=remedy.summary + _must_follow(change, judged, matrix))
-        if change and change.kind in _INSTALLS and lock:
-            remedies.append(by_its_tool(remedy, lock, judged.report.facts, matrix))
-        elif change and change.kind in _INSTALLS and not patch:
-            wanted = " ".join(filter(None, (*change.install, change.index and f"from {change.index}")))
-            summary = f"{remedy.summary} ({wanted.replace('===', '==')})" if wanted else remedy.summary
-            remedies.append(_installed_first(remedy, change, judged) if change.index else Remedy(summary))
-        elif not patch and not (change and change.kind in _INSTALLS) or remedy.administrator:
-            remedies.append(replace(remedy, safety="manual", change=None))
-    is_compiled = any(each.compilation.what == finding.subject for each in judged.contents.built)
-    if is_compiled and not patch and finding.cause in (Cause.NO_KERNEL_FOR_GPU, Cause.PTX_JIT_ONLY):
-        remedies = [Remedy("Add this card's compute capability to that list, with an nvcc that knows it")]
-    if not remedies and finding.cause is Cause.CPU_ONLY_BUILD:
-        remedies.append(
-            Remedy("The matrix lists no GPU build that runs on this driver; update the driver, and ask again")
-        )
-    return replace(finding, remedies=tuple(remedies))
-
-
-def _installed_first(remedy: Remedy, change: Change, judged: Judged) -> Remedy:
-    """No edit could name that index. pip keeps a build that is there, if the files admit its release."""
-    pins = [pin.replace("===", "==") for pin in change.install]
-    command = ["pip", "install", *pins, "--extra-index-url", change.index or ""]
-    return Remedy(
-        f"{remedy.summary}: before the project, whose lines must admit that release",
-        commands=(shells.join(command, shells.shell_of(judged.report.facts)),),
-    )
-
-
-def _runs_natively(change: Change, judged: Judged, matrix: Matrix) -> bool:
-    facts, pins = judged.report.facts, filter(None, map(Requirement.parse_or_none, change.install[:1]))
-    builds = (build for pin in pins for build in matrix.catalog.candidates(pin, InstallTarget(facts.platform)))
-    return any(worst_fit(Code.of(build), facts.visible_gpus, facts, matrix) is Fit.NATIVE for build in builds)
-
-
-def _must_follow(change: Change, judged: Judged, matrix: Matrix) -> str:
-    moving = {matrix.catalog.family(name_of(pin)) for pin in change.install}
-    held = matrix.catalog.profiles_of(judged.contents.packages)
-    tied = (p for p in held if p.identity.built_on in moving and (p.packaging.source_only or p.rows(Pairing)))
-    names = [profile.name for profile in tied if profile.name not in moving]
-    return f", with the builds of {', '.join(names)} made for it" if names else ""
-
-
-def _replaces_a_frameworks_wheel(change: Change, judged: Judged) -> bool:
-    """A lock holds NVIDIA's wheels as the framework pins them, so no tool would take another."""
-    held = judged.contents.held
-    names = [name for name in map(name_of, change.install) if name in held and isinstance(held[name].step, Locked)]
-    return bool(names) and len(names) == len(change.install) and all(map(is_nvidias, names))
-
-
-def _is_in(finding: Finding, lock: Locked) -> bool:
-    return finding.location is not None and finding.location.file == lock.place.file
 
 
 def with_patches(judged: Judged, tree: Tree, patcher: Patcher) -> Judged:

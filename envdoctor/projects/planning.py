@@ -11,8 +11,9 @@ from envdoctor.model.findings import Finding, Remedy
 from envdoctor.model.roles import Role
 from envdoctor.model.versions import short
 from envdoctor.plan.planner import PLAN_SCHEMA, Plan, Step
+from envdoctor.projects.file_remedies import for_files
 from envdoctor.projects.judging import Examiner, Judged
-from envdoctor.projects.patching import Patcher, as_remedy, for_files, is_worth_a_patch
+from envdoctor.projects.patching import Patcher, as_remedy, is_worth_a_patch
 from envdoctor.projects.survey import Survey, read_part, report_of
 from envdoctor.sources.project.tree import Tree, folder_of, tidy
 
