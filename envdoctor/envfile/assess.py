@@ -109,11 +109,17 @@ class Assessor:
                 pip = Solved("unverified", f"conda's Python is not known, and with {python}, {pip.detail}")
             parts[Section.PIP] = pip
         by_pip = self._by_pip(assessment, by_conda, is_conda_known=bool(solved) or not draft.is_yaml)
-        faults = self._replaced_by_pip(draft, by_conda, by_pip)
-        # Such a fault is cured by holding conda's release, so that is the one to judge.
-        by_pip = [package for package in by_pip if all(name_of(fault.pins[0]) != package.name for fault in faults)]
         judge = partial(judge_packages, python=python, draft=draft, snapshot=self.snapshot, matrix=self.matrix)
         assessment.verdict = judge([*by_pip, *by_conda])
+        faults = self._replaced_by_pip(draft, by_conda, by_pip)
+        if faults and self._works_when_replaced(draft, assessment):
+            assessment.verdict.warnings += [
+                f"{each.summary}. A pip line `{each.pins[0]}` prevents that." for each in faults
+            ]
+            faults = []
+        elif faults:  # they are cured by holding conda's release, so that is the one to judge
+            by_pip = self._without(by_pip, {name_of(fault.pins[0]) for fault in faults})
+            assessment.verdict = judge([*by_pip, *by_conda])
         is_from_makers = bool(assessment.from_old_channels(self.catalog))
         faults += UnseenHelpers(draft, parts, assessment.verdict, self.matrix, is_from_makers).faults(judge)
         faults += self._numpy_that_pip_overrides(draft, assessment, by_conda)
@@ -223,6 +229,20 @@ class Assessor:
                 summary = f"pip would replace conda's {own.label} with {other.version}, for the sake of a package in the pip list"
                 faults.append(Fault(summary, pins=(f"{own.name}=={own.version}.*",), section=Section.PIP))
         return faults
+
+    def _works_when_replaced(self, draft: Draft, assessment: Assessment) -> bool:
+        """Not if something is compiled against conda's build. conda-forge's would leave its libraries behind."""
+        frameworks = (e for e in draft.live(Section.CONDA) if self.catalog.role_of(e.name) is Role.FRAMEWORK)
+        is_pinned = any(entry.requirement and entry.requirement.is_capped for entry in frameworks)
+        is_built_on = any(entry.is_from_elsewhere for entry in draft.live())
+        is_sound = not (assessment.verdict.faults or assessment.verdict.doubts or is_pinned or is_built_on)
+        return is_sound and not draft.is_changed and bool(assessment.from_old_channels(self.catalog))
+
+    def _without(self, packages: Sequence[Package], frameworks: set[str]) -> list[Package]:
+        """Nor with what was chosen to suit them."""
+        followers = {profile.name for name in frameworks for profile in self.catalog.built_on(name)}
+        gone = frameworks | followers
+        return [each for each in packages if self.catalog.family(each.name) not in gone and not is_nvidias(each.name)]
 
     def _too_new_a_pip(self, draft: Draft, assessment: Assessment, solved: Sequence[Package]) -> Iterator[Fault]:
         names = assessment.parts[Section.PIP].for_old_pip if Section.PIP in assessment.parts else ()

@@ -358,3 +358,25 @@ def test_a_pin_that_is_lifted_past_its_major_is_warned_of(mirror, solved):
         mirror.wheel(release)
     result = solved(["python=3.9"], ["torch==1.9.1", "layers==2.14"], **BLACKWELL)
     assert "code written for layers 2 may break" in result.err
+
+
+def test_pip_may_replace_an_open_conda_framework_only_with_one_that_runs(mirror, env):
+    for release in ("torch 2.5.1", "torch 2.8.0"):
+        mirror.wheel(release, *TORCH_NEEDS)
+    mirror.wheel("torchvision 0.20.1", "torch==2.5.1")
+    mirror.wheel("torchvision 0.23.0", "torch==2.8.0")
+    mirror.wheel("addon 1.0", "torchvision")
+    mirror.wheel("addon 2.0", "torch>=2.8", "torchvision")
+    Path("base.yml").write_text(file_of(["python=3.12", "pytorch", "torchvision", "pytorch-cuda=12.4"], ["addon"]))
+    runs = env("--base", "base.yml", solve=True, **ADA)
+    assert "Unchanged" in runs.err and "pip would replace conda's torch 2.5.1" in runs.err
+    held = env("--base", "base.yml", solve=True, gpu="GTX 1080", driver="580")
+    assert specs(held) == [
+        "python=3.12",
+        "pytorch",
+        "torchvision",
+        "pytorch-cuda=12.4",
+        "pip",
+        "addon",
+        "torch==2.5.1.*",
+    ]
