@@ -63,6 +63,13 @@ class _Framework:
         hard = (want for want in self.companions if not want.soft)
         return self.want.admits(version) and all(want.admits(paired.get(want.name)) for want in hard)
 
+    def has_companions_on_forge(self, version: str) -> bool:
+        release = self.profile.release(version)
+        paired = release.companions if release else {}
+        return not any(
+            w.profile and w.name in paired and w.profile.forge_lacks(paired[w.name]) for w in self.companions
+        )
+
     def option(self, version: str | None, cuda: str, route: int, place: int = 0) -> Candidate:
         want = self.want
         steps = builds.steps(self.profile, want.near, version)
@@ -156,6 +163,7 @@ class Chooser:
         want, profile = framework.want, framework.profile
         releases = {b.pin: b for b in profile.builds("linux-64") if b.pin and framework.admits(b.pin)}
         releases = {pin: b for pin, b in releases.items() if not profile.forge_lacks(want.exact or short(pin))}
+        releases = {pin: b for pin, b in releases.items() if framework.has_companions_on_forge(pin)}
         newer_cuda_runs = driver_fit("12.0", self.snapshot, self.matrix) is not DriverFit.IMPOSSIBLE
         for span in builds.conda_ranges(profile, self.snapshot, self.matrix):
             pins_held = (pin for pin in releases if any(within(want.exact or pin, r.versions) for r in span.rows))

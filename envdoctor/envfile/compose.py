@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from envdoctor.envfile import cures
 from envdoctor.envfile.assess import Assessment, Assessor
+from envdoctor.envfile.build_order import build_afterwards
 from envdoctor.envfile.candidate import ANY_PYTHON, LIBRARIES_JIT_TOO, Candidate, Pythons, nearest_python
 from envdoctor.envfile.chooser import Chooser
 from envdoctor.envfile.document import Section
@@ -237,6 +238,11 @@ class Composer:
             if cures.free_unseen_pins(draft, assessment, self.assessor.matrix):
                 continue
             fault = self._first_fault(assessment, draft)
+            if fault is None and (
+                reasons := build_afterwards(draft, assessment, self.assessor.snapshot, self._catalog)
+            ):
+                cured += reasons
+                continue
             if fault is None:
                 return assessment
             if fault.has_small_cure and cures.cure(draft, fault, assessment, self._catalog):

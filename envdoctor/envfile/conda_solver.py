@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from envdoctor.envfile.solving import NOT_ASKED, SOLVE_SECONDS, Reach, Solved, failure, run_solver
+from envdoctor.envfile.solving import NOT_ASKED, SOLVE_SECONDS, Reach, Solved, failure, not_contacted, run_solver
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package, Snapshot
@@ -43,7 +43,7 @@ class CondaSolver:
 
     def _on_forge_alone(self, forecast: Forecast, specs: _Words, others: Sequence[str]) -> Solved:
         """A solution there is the file's own only if conda-forge is its first channel."""
-        skipped = Solved("unverified", f"the channels {', '.join(others)} were not contacted")
+        skipped = Solved("unverified", f"{'the channels ' if others[1:] else 'the channel '}{not_contacted(others)}")
         holders = {forecast.channel_of(profile) for profile in self.catalog.with_role(Role.FRAMEWORK)}
         if holders - {FORGE, None} or any("::" in spec and not spec.startswith(FORGE) for spec in specs):
             return skipped

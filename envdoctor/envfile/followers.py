@@ -45,7 +45,7 @@ def by_pip(wants: Sequence[Want], framework: Want, build: Build, snapshot: Snaps
         profile = want.profile
         if profile is None or _can_stay(want, profile, framework, build):
             continue
-        ready = _paired(want, profile, framework, build, snapshot) or _prebuilt(want, profile, build, snapshot)
+        ready = _paired(want, profile, framework, build, snapshot) or prebuilt(want, profile, build, snapshot)
         if not profile.names_its_files:
             ready = Candidate(pip={want.name: "its conda build ties it to the earlier framework" if want.soft else ""})
         elif not ready and not profile.packaging.source_only and not (want.soft and profile.judging.unless_required):
@@ -80,7 +80,7 @@ def _paired(want: Want, profile: PackageProfile, framework: Want, build: Build, 
     return None
 
 
-def _prebuilt(want: Want, profile: PackageProfile, build: Build, snapshot: Snapshot) -> Candidate | None:
+def prebuilt(want: Want, profile: PackageProfile, build: Build, snapshot: Snapshot) -> Candidate | None:
     def suits(row: Prebuilt) -> bool:
         is_for_build = within(build.pin, row.made_for) and within(build.cuda, row.cuda)
         has_version = not (row.versions and want.near) or within(want.near, row.versions or "")

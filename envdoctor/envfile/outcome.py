@@ -47,8 +47,9 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
         outcome.cuda = short(toolkit.version)
     for section, solved in assessment.parts.items():
         claims = outcome.verified if solved.status == "solved" else outcome.unverified
+        part = _PARTS[section] + (" that have wheels" if solved.left_out else "")
         claims.append(
-            f"{_PARTS[section]}: {solved.detail}{', but for the warning' if solved.oddity and solved.status == 'solved' else ''}"
+            f"{part}: {solved.detail}{', but for the warning' if solved.oddity and solved.status == 'solved' else ''}"
         )
         if solved.left_out:
             outcome.unverified.append(

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from envdoctor.envfile.document import short_name
-from envdoctor.envfile.solving import NOT_ASKED, Reach, Solved, failure, run_solver
+from envdoctor.envfile.solving import NOT_ASKED, Reach, Solved, failure, not_contacted, run_solver
 from envdoctor.matrix.catalog import Catalog, is_nvidias
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.snapshot import Package, Snapshot
@@ -133,7 +133,7 @@ class PipSolver:
         left_out = (*unread, *sorted(question.without - known))
         if unreached:
             outcome = "they resolve" if solved.status == "solved" else solved.detail
-            detail = f"{', '.join(unreached)} was not contacted; with the default index in its place, {outcome}"
+            detail = f"{not_contacted(unreached)}; with the default index in its place, {outcome}"
             return replace(solved, status="unverified", detail=detail, left_out=left_out)
         return replace(solved, left_out=left_out)
 

@@ -67,6 +67,10 @@ class Solved:
 NOT_ASKED = Solved("unverified", "--no-verify was given")
 
 
+def not_contacted(places: Sequence[str]) -> str:
+    return f"{', '.join(places)} {'were' if places[1:] else 'was'} not contacted"
+
+
 def failure(tool: str, ran: Ran, said: str, unsolvable: str) -> Solved:
     """Only a solver's own word that there is no solution counts as one; anything else leaves the question open."""
     text = " ".join(re.sub(r"[^ -~\n]|https?://\S+", " ", said).split())

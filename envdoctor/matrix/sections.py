@@ -84,6 +84,7 @@ class Packaging:
     rebuilt_as: str | None = None  # the project whose `flags` it is compiled with
     imported_by: tuple[str, ...] = ()  # those that do not depend on it, and fail if it is there and broken
     brought_by: tuple[str, ...] = ()  # well-known packages that depend on it, with no narrow bounds
+    needed_to_build: tuple[str, ...] = ()  # releases with no wheel, whose setup.py imports it and does not ask for it
     linux_only: bool = False  # pip has nothing of it that installs on Windows
     last_releases: dict[str, str] = field(default_factory=dict)  # of its distributions that were given up
     comes_with: tuple[str, ...] = ()  # an environment file's lines that belong to one build of it

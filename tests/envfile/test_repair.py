@@ -481,3 +481,23 @@ def test_what_conda_built_for_an_exports_framework_follows_it_to_pip(repair):
     tied = ["pytorch=1.10.1=py3.8_cuda11.3_cudnn8.2.0_0", "pyg=2.0.4=py38_torch_1.10.0_cu113"]
     lines = specs(repair(file_of(["libgcc-ng=11.2.0=h1_0", "python=3.8.13=h1_0", *tied]), **BLACKWELL))
     assert "torch-geometric" in lines and not [line for line in lines if line.startswith("pyg=")]
+
+
+@pytest.mark.parametrize(
+    ("line", "becomes"),
+    [
+        ("causal-conv1d==1.4.0", '# - causal-conv1d==1.4.0  # afterwards: pip install --no-build-isolation "causal'),
+        ("flash-attn", "- flash-attn @ https://"),
+        ("torch-scatter==2.1.2", "torch-2.5.0+cu124.html"),
+        ("causal-conv1d", None),
+    ],
+)
+def test_a_line_that_imports_pips_framework_to_be_built_gets_a_wheel_or_waits(repair, line, becomes):
+    text = file_of(["python=3.11"], ["torch==2.5.1", line], ["conda-forge"])
+    result = repair(text, **ADA)
+    assert becomes in result.out if becomes else result.out == text
+
+
+def test_no_move_asks_conda_forge_for_a_companion_that_it_never_had(repair):
+    pins = ["torch==1.13.1+cu116", "torchaudio==0.13.1+cu116"]
+    assert "torchaudio=*" not in repair(file_of(["python=3.8"], pins, ["conda-forge"]), "torch==1.13", **ADA).out

@@ -363,7 +363,7 @@ def test_a_pin_that_is_lifted_past_its_major_is_warned_of(mirror, solved):
 def test_pip_may_replace_an_open_conda_framework_only_with_one_that_runs(mirror, env):
     for release in ("torch 2.5.1", "torch 2.8.0"):
         mirror.wheel(release, *TORCH_NEEDS)
-    mirror.wheel("torchvision 0.20.1", "torch==2.5.1")
+    mirror.wheel("torchvision 0.20.0", "torch==2.5.1")
     mirror.wheel("torchvision 0.23.0", "torch==2.8.0")
     mirror.wheel("addon 1.0", "torchvision")
     mirror.wheel("addon 2.0", "torch>=2.8", "torchvision")

@@ -1,0 +1,52 @@
+"""pip builds every line before it installs any, so one that imports a framework of the same list stops the install."""
+
+from __future__ import annotations
+
+from envdoctor.envfile.assess import Assessment
+from envdoctor.envfile.document import Entry, Section
+from envdoctor.envfile.draft import Draft
+from envdoctor.envfile.followers import PYTHON_TAG, prebuilt
+from envdoctor.envfile.wants import Want
+from envdoctor.matrix.catalog import Catalog
+from envdoctor.model.requirement import Requirement
+from envdoctor.model.snapshot import Package, Snapshot
+from envdoctor.model.versions import pair, public
+
+
+def build_afterwards(draft: Draft, assessment: Assessment, snapshot: Snapshot, catalog: Catalog) -> list[str]:
+    """Gives each such line a ready wheel, or else takes it out for later. Returns what was wrong."""
+    has_links = any(spec.startswith(("-f", "--find-links")) for spec in draft.specs(Section.PIP))
+    by_conda = {catalog.family(entry.name) for entry in draft.live(Section.CONDA)}
+    reasons = []
+    for framework in assessment.verdict.frameworks if draft.is_yaml and not has_links else ():
+        profile = catalog.identify(framework.name)
+        if not profile or framework.installer != "pip" or profile.name in by_conda:
+            continue
+        for pin in map(Requirement.parse, profile.packaging.needed_to_build):
+            for entry in (entry for entry in draft.named(pin.name, Section.PIP) if _is_of(entry, pin)):
+                reasons.append(f"{entry.name} imports {profile.name} while it is built, before pip has installed that")
+                if not _take_a_wheel(entry, framework, draft, snapshot, catalog):
+                    command = f'pip install --no-build-isolation "{entry.spec}"'
+                    draft.retire(entry, f"afterwards: {command}")
+                    draft.warn(f"{entry.name} is left out. Once the environment is made, and with nvcc, run: {command}")
+                    draft.needs_later_steps = True
+    return reasons
+
+
+def _is_of(entry: Entry, pin: Requirement) -> bool:
+    own = entry.requirement if "@" not in entry.spec else None
+    return own is not None and (pin.accepts(own.likely_version) if own.is_capped else not pin.is_capped)
+
+
+def _take_a_wheel(entry: Entry, framework: Package, draft: Draft, snapshot: Snapshot, catalog: Catalog) -> bool:
+    want, python = Want.parse(entry.spec, catalog), draft.target.python or ""
+    build = catalog.build_of(framework)
+    ready = prebuilt(want, want.profile, build, snapshot) if want.profile and build else None
+    if not (ready and build) or pair(python) not in ready.pythons or pair(build.pin) != pair(public(framework.version)):
+        return False
+    for spec, why in ready.pip.items():
+        if spec.startswith("-"):
+            draft.add(Section.PIP, spec, why, first=True)
+        elif "@" in spec:
+            draft.change(entry, spec.replace(PYTHON_TAG, python.replace(".", "")), why)
+    return True
