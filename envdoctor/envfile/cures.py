@@ -22,7 +22,8 @@ from envdoctor.sources.wheel_pythons import WheelPythons
 
 _BUILD_STRING = re.compile(r"(?<=[\w.])(={1,2}[\w.*+!]+)=[\w.+]+$")
 _NEVER_ON_A_MAC = re.compile(r"libgcc-ng|libstdcxx-ng|.*-linux-64|cudnn|cuda-.*")
-_EXPORTED_PIN = re.compile(r"([\w.-]+)==?(\d[\w.]*)")  # once its build string is gone
+_EXPORTED_PIN = re.compile(r"([\w.-]+)==?(\d[\w.]*)(=[\w.]+)?")
+_COMPILERS_OWN = re.compile(r"lib(gcc|stdcxx|gomp)(-ng)?")
 _PYTHONS_OWN = re.compile(
     r"lib(gcc|stdcxx|gomp|ffi|sqlite|zlib|uuid).*|ld-impl.*|openssl|sqlite|tk|xz|zlib|readline|ncurses"
 )
@@ -207,23 +208,26 @@ def loosen(draft: Draft, assessment: Assessment, assessor: Assessor) -> bool:
 def free_unseen_pins(draft: Draft, assessment: Assessment, matrix: Matrix) -> bool:
     """An export holds every package to the builds of its Python. With no solver to say which must move, all may."""
     conda = assessment.parts.get(Section.CONDA)
-    if not (conda and conda.status == "unverified" and not conda.packages and draft.earlier_python and draft.is_export):
+    if not (conda and conda.status == "unverified" and not conda.packages and draft.has_moved and draft.is_export):
         return False
-    before, why = list(draft.entries), f"the exported release may not go with Python {assessment.python}"
+    before, why = list(draft.entries), "the new lines may need a later release than the exported one"
     for entry in (entry for entry in draft.live(Section.CONDA) if entry.line is not None):
         pin, name = _EXPORTED_PIN.fullmatch(entry.spec), entry.name.removesuffix("-base")
         is_chosen = name in ("python", "python-abi") or is_part_of_cuda(name) or "blas" in name
         if (
             pin
-            and _may_hold_python_back(entry, draft)
+            and _may_be_in_the_way(entry, draft)
             and not (is_chosen or matrix.catalog.identify(name) or WheelPythons(name, matrix).is_compiled)
         ):
             draft.change(entry, f"{pin[1]}>={pin[2]}", why)
     return draft.entries != before
 
 
-def _may_hold_python_back(entry: Entry, draft: Draft) -> bool:
+def _may_be_in_the_way(entry: Entry, draft: Draft) -> bool:
     """A library that Python does not use has builds beside it for the Python after the export's, and rarely for more."""
+    if not draft.earlier_python:
+        has_new_cuda = any(each.is_ours and is_part_of_cuda(each.name) for each in draft.live(Section.CONDA))
+        return has_new_cuda and bool(_COMPILERS_OWN.fullmatch(entry.name))
     build = (entry.was or entry.spec).rpartition("=")[2]
     if re.match(r"py(h\w+)?_\d", build):
         return False  # it is for any Python

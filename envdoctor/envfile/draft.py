@@ -12,7 +12,7 @@ from envdoctor.model.requirement import InstallTarget
 from envdoctor.model.versions import pair, short
 from envdoctor.sources.declared import FORGE, Declaration, channel_name
 
-_PINNED_RUNTIME = re.compile(r"(libgcc(-ng)?|libstdcxx(-ng)?|vs20\d\d_runtime|vc14_runtime)==?\d")
+PINNED_RUNTIME = re.compile(r"(libgcc(-ng)?|libstdcxx(-ng)?|vs20\d\d_runtime|vc14_runtime)==?\d")
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Draft:
     def is_export(self) -> bool:
         """It pins the compiler's own libraries, as only `conda env export` does."""
         specs = (entry.spec for entry in self.document.entries if entry.section is Section.CONDA)
-        return any(map(_PINNED_RUNTIME.match, specs))
+        return any(map(PINNED_RUNTIME.match, specs))
 
     def live(self, *sections: Section) -> list[Entry]:
         """Those that count on the target; by default, the packages."""

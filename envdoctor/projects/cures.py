@@ -173,6 +173,7 @@ class Cures:
 
     def _by_conda(self, held: Held) -> Iterator[Cure]:
         """Another CUDA for the same release, or the cuDNN that it needs."""
+        from envdoctor.envfile.draft import PINNED_RUNTIME
         from envdoctor.envfile.leftovers import COMPILERS
 
         contents, facts = self.judged.contents, self.judged.report.facts
@@ -180,7 +181,8 @@ class Cures:
         selectors = (*(profile.packaging.cuda_pinned_by if profile else ()), *SELECTORS)
         selector = next((contents.held[name] for name in selectors if name in contents.held), None)
         has_nvcc = any(map(COMPILERS.fullmatch, contents.held))  # it would be left behind; the whole repair moves it
-        if profile and profile.has_variants and selector and selector.package.version and not has_nvcc:
+        is_frozen = any(PINNED_RUNTIME.match(word.text) for word in contents.conda_specs.values())  # and those pins
+        if profile and profile.has_variants and selector and selector.package.version and not (has_nvcc or is_frozen):
             for _, build in fitting(profile, facts, self.matrix, None, pinned=public(held.package.version)):
                 yield (
                     f"Take the build for CUDA {build.cuda}",
