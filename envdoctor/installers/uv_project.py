@@ -12,6 +12,8 @@ from envdoctor.model.project import Declaration
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.snapshot import Environment
 
+_WHERE_CUDA_RUNS = "sys_platform == 'linux' or sys_platform == 'win32'"
+
 
 class UvProject(ProjectInstaller):
     def commands(self, change: Change, environment: Environment) -> list[Command]:
@@ -48,7 +50,9 @@ class UvProject(ProjectInstaller):
         if index not in self.project.indexes:
             lines += ["[[tool.uv.index]]", f"name = '{index}'", f"url = '{change.index}'", "explicit = true"]
         for name in map(name_of, change.install):
-            lines += [f"[tool.uv.sources.'{name}']", f"index = '{index}'", f"marker = {self.this_system!r}"]
+            has_one = any(line.source for line in self.project.declarations(name))  # that may have served both
+            marker = _WHERE_CUDA_RUNS if has_one else self.this_system
+            lines += [f"[tool.uv.sources.'{name}']", f"index = '{index}'", f"marker = {marker!r}"]
         return lines
 
     def _install(self, change: Change, environment: Environment) -> list[Command]:

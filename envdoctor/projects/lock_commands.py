@@ -84,4 +84,7 @@ def by_its_tool(remedy: Remedy, lock: Locked, facts: Snapshot, matrix: Matrix) -
     summary = (
         f"{remedy.summary}. These commands are for this system, and no solver has tried them: commit the manifest first"
     )
+    had_a_source = any(line.source for pin in change.install for line in project.declarations(name_of(pin)))
+    if lock.tool == "uv" and had_a_source and not change.index:
+        summary += ". They drop its source, so Windows then gets the default index's build, which may be for the CPU"
     return Remedy(summary, commands=tuple(shells.chain(installer.lock_commands(change, environment), shell)))

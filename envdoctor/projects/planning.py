@@ -35,11 +35,15 @@ def _step(finding: Finding, remedy: Remedy, others: Sequence[Remedy]) -> Step:
     return Step(**vars(remedy), reason=place + finding.summary, cause=finding.cause, alternatives=alternatives)
 
 
-def _locking_again(finding: Finding, edited: Mapping[str, str]) -> tuple[Remedy, ...]:
+def _locking_again(finding: Finding, tree: Tree, examiner: Examiner) -> tuple[Remedy, ...]:
     """Where the patch has mended the manifest already, for the sake of another way to install."""
     path = finding.location.file if finding.location else ""
     tool = _LOCKED_BY.get(os.path.basename(path))
-    is_mended = tool and tidy(folder_of(path), "pyproject.toml") in edited
+    manifest = tidy(folder_of(path), "pyproject.toml")
+    is_mended = tool and manifest in tree.edited
+    if is_mended:  # pip passes over its sources, so what cures an image may not cure the lock
+        alone = Survey.of(read_part(manifest, examiner, tree), examiner)
+        is_mended = all((each.cause, each.subject) != (finding.cause, finding.subject) for _, each in _faults(alone))
     return (Remedy(f"After the patch, run `{tool} lock` in its folder, and check again"),) if is_mended else ()
 
 
@@ -110,8 +114,11 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
         after.append(_patch_part(path, survey.part.tree.with_edits(edited), patcher, steps))
         edited.update(after[-1].part.tree.edited)
     remaining = []
-    for judged, finding in (fault for survey in after for fault in _faults(survey)):
-        if remedies := _locking_again(finding, edited) or for_files(finding, judged, None, examiner.matrix).remedies:
+    for tree, (judged, finding) in ((each.part.tree, fault) for each in after for fault in _faults(each)):
+        again = _locking_again(finding, tree.with_edits(edited), examiner)
+        if again and any(step.summary == again[0].summary for step in steps):
+            continue
+        if remedies := again or for_files(finding, judged, None, examiner.matrix).remedies:
             steps.append(_step(finding, remedies[0], remedies[1:]))
         else:
             remaining.append(finding.summary)
