@@ -8,10 +8,11 @@ from itertools import groupby
 
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Report
+from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.text_enum import TextEnum
 from envdoctor.model.versions import within
-from envdoctor.projects.judging import Examiner
+from envdoctor.projects.judging import Examiner, Judged
 from envdoctor.projects.survey import Part, Survey, report_of
 from envdoctor.sources.assumed import assume
 
@@ -91,6 +92,14 @@ def _summary(rows: dict[str, tuple[Cell, ...]], drivers: Sequence[str], choice: 
     return text[:1].upper() + text[1:]
 
 
+def _says_something_of_cards(each: Judged) -> bool:
+    """A package that only can use one, such as Numba, does not."""
+    facts = each.report.facts
+    has_builds = any(package.role is Role.FRAMEWORK or package.gpu_build for package in facts.packages)
+    is_open = any(gap.blocks_verdict for gap in facts.not_checked)
+    return bool(has_builds or is_open or facts.binaries or (facts.container and facts.container.cuda))
+
+
 def _grid(part: Part, examiner: Examiner) -> Grid | None:
     matrix = examiner.matrix
     drivers = tuple(map(str, dict.fromkeys((*_BRANCHES, matrix.levels[-1].branch))))
@@ -107,10 +116,10 @@ def _grid(part: Part, examiner: Examiner) -> Grid | None:
             there = replace(examiner, machine=machine)
             survey = Survey.of(part, there)
             report = report_of([survey], there)
-            if not survey.setups:
+            if not any(map(_says_something_of_cards, survey.setups)):
                 return None
             cells.append(_cell(report))
-            files |= dict.fromkeys(each.setup.file for each in survey.setups)
+            files |= dict.fromkeys(each.setup.file for each in survey.setups if _says_something_of_cards(each))
             fails = any(each.report.count("error") for each in survey.setups)
             takes_a_choice |= fails and cells[-1] is not Cell.FAILS
             fault = report.findings[0].summary if name == "Ampere" and report.findings else fault

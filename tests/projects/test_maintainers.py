@@ -54,3 +54,8 @@ def test_a_slow_start_that_often_fails_is_not_shown_as_only_slow(cli):
     write(".", {"requirements.txt": "tensorflow==2.3.1"})
     (grid,) = cli("check", ".", "--all-gpus", "--platform", "linux-64", "--format", "json").json["grids"]
     assert "not known for Ampere" in grid["summary"]
+
+
+def test_a_package_that_only_can_use_a_card_gets_no_grid(cli):
+    write(".", {"requirements.txt": "numba==0.56.4"})
+    assert cli("check", ".", "--all-gpus", "--platform", "linux-64", "--format", "json").json["grids"] == []
