@@ -153,3 +153,8 @@ def test_where_no_file_can_name_an_index_the_build_is_installed_first(cli):
     write(".", {"requirements.txt": "torch>=2.1\n", "setup.py": READS_ITS_LIST, "pyproject.toml": "[tool.black]\n"})
     (step,) = cli("fix", ".", *WINDOWS, "--format", "json").json["steps"]
     assert step["commands"][0].startswith("pip install") and "--extra-index-url" in step["commands"][0]
+
+
+def test_an_image_that_installs_the_projects_published_release_is_not_passed(check):
+    steps = 'FROM nvidia/cuda:12.4.1-base-ubuntu22.04\nRUN pip install "My_Lab[gpu]"'
+    assert check({"Dockerfile": steps, "pyproject.toml": '[project]\nname = "my-lab"\n'}).status == 3

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from envdoctor.files import InputError
 from envdoctor.model.location import Location
-from envdoctor.model.requirement import Requirement
+from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.versions import normalise
 from envdoctor.sources.project import pyproject
 from envdoctor.sources.project.setup_script import declared_in
@@ -105,6 +105,9 @@ class Gathering:
             self.context.is_cloned = True
             self._add_project(line, ".", self.context.tree.root, re.findall(r"[\w.-]+", own[1] or ""))
             return
+        if not is_constraint and "@" not in line.text and name_of(line.text) == self.context.own_name:
+            why = "that is the project's published release; `check` on its manifest judges this one"
+            self.gaps.append(Unfollowed(f"what {line.shown} asks for", why, line.place))
         (self.install.constraints if is_constraint else self.install.lines).append(Line(line))
         if re.search(r"\bgit\+|\.(zip|tar\.gz)\b", line.text):
             self.projects.append((line, None))
@@ -123,7 +126,9 @@ class Gathering:
                 return
         if not (folder and self.add_setup_files(folder, extras, line.place)):
             why = _NOT_RUN if folder else "that folder is not in the project"
-            self.gaps.append(Unfollowed(f"what {line.shown} asks for", why, line.place))
+            self.gaps.append(
+                Unfollowed(f"what {'the project' if name in ('.', './') else line.shown} asks for", why, line.place)
+            )
 
     def add_setup_files(self, folder: str, extras: Collection[str], place: Location) -> bool:
         """Returns whether they could be read."""

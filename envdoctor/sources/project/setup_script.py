@@ -164,10 +164,10 @@ def _joins_text(node: ast.BinOp) -> bool:
 
 
 def is_read_as_metadata(path: str, tree: Tree) -> bool:
-    """A build that takes a requirements file for its dependencies stops at an option, unless it passes over those."""
+    """A build that takes a requirements file for its dependencies stops at an index line, or else passes over it."""
     name = re.escape(os.path.basename(path))
     readers = {
-        "setup.py": rf"""(?s)\A(?!.*startswith\([^)]{{0,80}}["']-).*["'/]{name}["']""",
+        "setup.py": rf"""["'/]{name}["']""",
         "setup.cfg": rf"file: *{name}",
         "pyproject.toml": rf"""\bfile *= *\[?["']{name}""",
     }

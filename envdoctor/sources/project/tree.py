@@ -12,6 +12,7 @@ from typing import Any
 from envdoctor.files import MIB, InputError, parse_toml, parse_yaml, read_text
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
+from envdoctor.model.versions import normalise
 
 MAX_FILE_BYTES, MAX_LOCK_BYTES = 2 * MIB, 64 * MIB
 MAX_INCLUDE_DEPTH, MAX_WORK = 20, 200_000
@@ -115,6 +116,17 @@ class Context:
     @property
     def catalog(self) -> Catalog:
         return self.matrix.catalog
+
+    @cached_property
+    def own_name(self) -> str | None:
+        """The project's own, on an index."""
+        path = tidy(self.tree.root, "pyproject.toml")
+        try:
+            data = self.tree.toml(path) if self.tree.is_file(path) else {}
+        except InputError:
+            return None
+        name = table(data, "project").get("name") or table(data, "tool", "poetry").get("name")
+        return normalise(str(name)) if name else None
 
     def spend(self, file: str, amount: int = 1) -> None:
         """Files that include each other, and functions that call each other, can multiply a small text."""
