@@ -25,7 +25,7 @@ PYTHONS = ("3.8", "3.9", "3.10", "3.11", "3.12")
 TELL_THE_PYTHON = (
     "numpy", "scipy", "pandas", "pillow", "matplotlib", "h5py", "scikit-learn", "scikit-image", "numba", "llvmlite",
     "opencv-python", "opencv-python-headless", "opencv-contrib-python", "sentencepiece", "grpcio", "pyarrow", "av", "onnx",
-    "gensim", "statsmodels", "open3d", "ray",
+    "gensim", "statsmodels", "open3d", "ray", "mediapipe",
 )  # fmt: skip
 # Known bugs name these. Which release an open line gets depends on the Python, and some hold another back.
 HELPERS = {
@@ -125,11 +125,25 @@ def python_bounds(package, firsts):
     return [f"python>=3.{min(firsts)},<3.{max(firsts) + 1}", *patches]
 
 
+def numpy_caps(package, series):
+    """Those of the last release of the series."""
+    wheels = linux_wheels(package)
+    last = max((each for each in wheels if each.startswith(f"{series}.")), key=Version, default=None)
+    return [
+        f"numpy{sign}{bound}" + (f"; {each.marker}".replace('"', "'") if each.marker else "")
+        for each in (requirements_in(wheels[last]) if last else ())
+        for sign, bound in each.clauses
+        if each.name == "numpy" and sign[0] == "<" and each.applies_to(InstallTarget())
+    ]
+
+
 def print_pythons(package):
     """The Pythons that each series has Linux wheels for. A pin on it shows which the project was written for."""
     found = pythons_by_series(package)
-    wanted = (series for series, firsts in found.items() if max(firsts) >= 7 and min(firsts) <= 12)
-    for asks, group in groupby(wanted, key=lambda series: python_bounds(package, found[series])):
+    wanted = [series for series, firsts in found.items() if max(firsts) >= 7 and min(firsts) <= 12]
+    with ThreadPoolExecutor(4) as pool:
+        caps = dict(zip(wanted, pool.map(partial(numpy_caps, package), wanted), strict=True))
+    for asks, group in groupby(wanted, key=lambda series: [*python_bounds(package, found[series]), *caps[series]]):
         print(f'  {{ package = "{package}", releases = {json.dumps([*group])}, bounds = {json.dumps(asks)}, source = "files", basis = "measured" }},')  # fmt: skip
 
 
@@ -174,7 +188,7 @@ def main():
         print_helper(package, first)
     print_floors(Matrix().catalog)
     print(
-        ']\n\n[sources]\nfiles = "the names of its Linux wheels"\nseries = "the metadata of the first and last wheel of each series"\nmetadata = "Requires-Dist in each Linux wheel; for JAX, in jaxlib\'s, and the floor in jax/version.py"'
+        ']\n\n[sources]\nfiles = "the names of its Linux wheels, and their Requires-Dist"\nseries = "the metadata of the first and last wheel of each series"\nmetadata = "Requires-Dist in each Linux wheel; for JAX, in jaxlib\'s, and the floor in jax/version.py"'
     )
 
 

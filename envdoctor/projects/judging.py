@@ -116,7 +116,7 @@ class Examiner:
             findings = [_located(each, contents, setup) for each in report.findings if self._concerns(each, report)]
             findings = [_with_no_other_in_sight(each, report) for each in findings]
             notes = (*report.notes, *contents.remarks, *(resolver.remarks if resolver else self._ranges(contents)))
-            gaps = (*report.not_checked, *(resolver.gaps if resolver else drift.doubts()))
+            gaps = (*report.not_checked, *(resolver.gaps if resolver else ()))
             findings += [each for each in others if each.cause not in self.ignore]
             report = replace(report, findings=tuple(findings), notes=notes, not_checked=gaps)
             yield Judged(reading, setup, number, contents, report)

@@ -260,9 +260,12 @@ def test_an_open_line_on_a_python_from_before_the_matrix_is_not_taken_for_the_ne
         ("3.13", "tensorflow[and-cuda]==2.21.0", ["numpy"]),
         ("3.10", "tensorflow[and-cuda]==2.21.0", []),
         ("3.13", "tensorflow[and-cuda]==2.21.0\nnumpy<2.4", []),
-        ("3.11", "torch==2.1.0\ntransformers>=4.31", ["transformers"]),
+        ("3.11", "torch==2.1.0\ntransformers>=4.31", ["numpy", "transformers"]),
         ("3.8", "torch==2.1.0\ntransformers>=4.31", []),
         ("3.12", "torch==2.8.0\ntorchcodec", ["torchcodec"]),
+        ("3.10", "torch==2.2.2\nopencv-python\ntqdm==4.66.1", ["numpy"]),
+        ("3.10", "torch==2.2.2\nscipy==1.11.4\ntqdm==4.66.1", []),
+        ("3.10", "torch==2.2.2\nnumba<0.59", []),
         ("3.8", "tensorflow==2.3.1", ["protobuf"]),
         ("3.7", "tensorflow-gpu==2.3.1", []),  # the newest TensorBoard there caps it
         ("3.7", "tensorflow-gpu==1.15.5", ["protobuf"]),

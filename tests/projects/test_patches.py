@@ -458,7 +458,7 @@ def test_no_patch_is_offered_that_another_frameworks_pin_rules_out(cli):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("torch==2.5.1\ntransformers>=4.31\n", "torch==2.5.1\ntransformers<5.19\n"),
+        ("torch==2.5.1\ntransformers>=4.31\n", "torch==2.5.1\ntransformers>=4.31,<5.19\n"),
         ("diffusers==0.24.0\ntorch==2.6.0\n", "huggingface-hub<0.26\ndiffusers==0.24.0\ntorch==2.6.0\n"),
     ],
 )
@@ -498,3 +498,10 @@ def test_an_open_line_gets_only_the_extra_and_the_other_pins_stay(cli):
     write(".", {"requirements.txt": "jax>=0.4.26\nnumpy==1.26.4\n", ".python-version": "3.12"})
     plan = cli("fix", ".", *hardware(), "--format", "json").json
     assert "+jax[cuda12]>=0.4.26" in plan["patch"] and "+numpy" not in plan["patch"]
+
+
+def test_an_exports_compiler_libraries_may_follow_a_later_cuda(cli):
+    pins = ["cudatoolkit=10.2.89=h1_1", "libstdcxx-ng=9.1.0=h1_0", "python=3.7.10", "pytorch=1.8.1=py3.7_cuda10.2_0"]
+    export = "channels: [pytorch, conda-forge]\ndependencies:\n" + "".join(f"- {pin}\n" for pin in pins)
+    text = patched(cli, {"environment.yml": export}, *hardware())
+    assert "- cudatoolkit=11.1" in text and "- libstdcxx-ng>=9.1.0" in text

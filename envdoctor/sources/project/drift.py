@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from envdoctor.matrix import Matrix
+from envdoctor.matrix.catalog import is_nvidias
 from envdoctor.matrix.rows import Dependencies, KnownBug
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
-from envdoctor.model.snapshot import NotChecked
+from envdoctor.model.roles import Role
 from envdoctor.model.versions import short
 from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.contents import Contents, Held
@@ -21,6 +21,7 @@ from envdoctor.sources.project.steps import Line, PipInstall, Step
 from envdoctor.sources.wheel_pythons import WheelPythons
 
 _LATER_THAN_ANY = "999"
+_NEARLY_ALWAYS_THERE = "numpy"  # some line brings it, though the framework may not
 
 
 @dataclass
@@ -35,39 +36,41 @@ class Drift:
         self._bounds = Bounds(self.matrix.rows(Dependencies), (), self._target)
 
     def findings(self) -> Iterator[Finding]:
-        return (self._finding(*each) for each in self._drifting if not self._is_often_held_back(each[2]))
-
-    def doubts(self) -> Iterator[NotChecked]:
-        for bug, _, helper in (each for each in self._drifting if self._is_often_held_back(each[2])):
-            yield NotChecked(f"which {helper} it gets", f"{bug.summary}; a line `{bug.pins[0]}` rules that out")
-
-    @cached_property
-    def _drifting(self) -> list[tuple[KnownBug, Held, str]]:
-        """Each with the package that it breaks, and the helper."""
-        contents, catalog = self.contents, self.matrix.catalog
+        contents, catalog, seen = self.contents, self.matrix.catalog, set()
         by_family = {catalog.family(name): held for name, held in contents.held.items() if held.package.version}
-        found: dict[str, tuple[KnownBug, Held, str]] = {}
         for bug in filter(_needs_only_a_helper, self.matrix.known_bugs(catalog.profiles_of(contents.packages))):
             ((helper, broken),) = bug.beside.items()
             held = contents.held.get(bug.package or "") or by_family.get(bug.package or "")
-            if not held or not isinstance(held.step, PipInstall) or helper in found or self._is_settled(helper):
+            if not held or not isinstance(held.step, PipInstall) or helper in seen or self._is_settled(helper):
                 continue
             if not satisfies(held.package.version, bug.versions or ""):
                 continue
             asks = [*filter(None, map(requirement_of, self._lines_of(helper))), *self._asked_of(helper, held)]
-            if asks and (newest := self._newest(helper, asks)) and satisfies(newest, broken):
-                found[helper] = bug, held, helper
-        return list(found.values())
+            if asks or (helper == _NEARLY_ALWAYS_THERE and self._has_other_lines()):
+                newest = self._newest(helper, [*asks, *self._caps_of_other_pins(helper)])
+                if newest and satisfies(newest, broken):
+                    seen.add(helper)
+                    yield self._finding(bug, held, helper)
 
-    def _is_often_held_back(self, helper: str) -> bool:
-        """Many releases cap a compiled package such as NumPy, and few cap another."""
-        pinned = (name_of(line.spec.text) for line in self._lines if re.search("[=~]=|<", line.spec.text))
-        has_other_pins = any(name != helper and not self.matrix.catalog.identify(name) for name in pinned)
-        return has_other_pins and WheelPythons(helper, self.matrix).is_compiled
+    def _has_other_lines(self) -> bool:
+        names, catalog = (name_of(line.spec.text) for line in self._lines), self.matrix.catalog
+        return any(
+            catalog.role_of(name) in (None, Role.COMPANION, Role.LIBRARY) and not is_nvidias(name) for name in names
+        )
+
+    def _caps_of_other_pins(self, helper: str) -> Iterator[Requirement]:
+        listed = {row.package for row in self.matrix.rows(Dependencies)}
+        lines = (line for line in self._lines if name_of(line.spec.text) in listed and applies(line, self._target))
+        for own in (own for own in map(requirement_of, lines) if own and own.is_capped):
+            yield from self._bounds.asked(own.name, short(self._newest(own.name, [own])), of=helper)
 
     def _is_settled(self, helper: str) -> bool:
         held = self.contents.held.get(helper)
-        return bool(held and held.package.version) or helper in self.contents.conda_specs or self.contents.is_opaque
+        image = self.contents.image
+        may_be_there = self.contents.conda_specs or (image and image.form.package)
+        if self.contents.is_opaque or (may_be_there and helper == _NEARLY_ALWAYS_THERE):
+            return True
+        return bool(held and held.package.version) or helper in self.contents.conda_specs
 
     @cached_property
     def _lines(self) -> list[Line]:
@@ -99,7 +102,9 @@ class Drift:
         line = next(iter(self._lines_of(helper)), None)
         own, cure = requirement_of(line) if line else None, Requirement.parse(bug.pins[0])
         floor = next((bound for sign, bound in own.clauses if sign[0] in ">=~"), None) if own else None
-        remedy = Remedy(f"Ask for {bug.pins[0]}", "opt-in", change=Change("pip", bug.pins))
+        is_a_cap = all(sign[0] == "<" for sign, _ in cure.clauses)
+        pins = (f"{helper}>={floor},{cure.specifier}",) if floor and is_a_cap else bug.pins
+        remedy = Remedy(f"Ask for {pins[0]}", "opt-in", change=Change("pip", pins))
         if floor and cure.is_capped and not cure.series and not cure.accepts(floor):
             remedy = Remedy(f"Take a later {held.package.name}, or else {bug.pins[0]} if the program can do with that")
         return Finding(
