@@ -30,6 +30,7 @@ from envdoctor.sources.open_cudnn import open_cudnn
 from envdoctor.sources.releases import settled
 
 _OLD_PIP = Requirement("pip", "<24.1")
+_LENIENT_PIP = Requirement("pip", "<20.3")  # before its resolver
 
 # Where conda's part is only predicted, nothing tells which release of these it has already brought.
 _OFTEN_FROM_CONDA = ("numpy", "scipy", "setuptools", "protobuf", "h5py", "mkl", "pillow", "packaging", "requests")
@@ -72,6 +73,11 @@ def _has_a_stand_in(package: Package, pip: Solved, forecast: Forecast) -> bool:
     return pip.status != "solved" and ("+" in (package.version or "") or forecast.takes_from_own_index(package.name))
 
 
+def _has_a_lenient_pip(draft: Draft) -> bool:
+    pins = (entry.requirement for entry in draft.named("pip", Section.CONDA))
+    return any(pin and pin.is_capped and _LENIENT_PIP.accepts(pin.likely_version) for pin in pins)
+
+
 def _but_numpy(solved: Solved) -> set[str]:
     return {package.label for package in solved.packages if package.name != "numpy"}
 
@@ -107,6 +113,8 @@ class Assessor:
             )
             if pip.status == "unsolvable" and not is_python_known:
                 pip = Solved("unverified", f"conda's Python is not known, and with {python}, {pip.detail}")
+            elif pip.status == "unsolvable" and not (pip.withdrawn or draft.has_moved) and _has_a_lenient_pip(draft):
+                pip = Solved("unverified", f"the file's pip only warns of a conflict, and {pip.detail}")
             parts[Section.PIP] = pip
         by_pip = self._by_pip(assessment, by_conda, is_conda_known=bool(solved) or not draft.is_yaml)
         judge = partial(judge_packages, python=python, draft=draft, snapshot=self.snapshot, matrix=self.matrix)

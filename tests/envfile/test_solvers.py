@@ -380,3 +380,13 @@ def test_pip_may_replace_an_open_conda_framework_only_with_one_that_runs(mirror,
         "addon",
         "torch==2.5.1.*",
     ]
+
+
+def test_pins_that_conflict_are_no_fault_where_the_file_has_a_pip_that_takes_them(mirror, solved):
+    mirror.conda("pip 20.2.2 h0")
+    mirror.wheel("torch 2.5.1", *TORCH_NEEDS)
+    mirror.wheel("agents 1.0", "rich<1")
+    mirror.wheel("rich 1.0")
+    pins = ["torch==2.5.1", "agents==1.0", "rich==1.0"]
+    assert "only warns of a conflict" in solved(["python=3.9", "pip=20.2.2"], pins, **ADA).err
+    assert solved(["python=3.9"], pins, **ADA).status == 1
