@@ -27,6 +27,7 @@ _COMPILERS_OWN = re.compile(r"lib(gcc|stdcxx|gomp)(-ng)?")
 _PYTHONS_OWN = re.compile(
     r"lib(gcc|stdcxx|gomp|ffi|sqlite|zlib|uuid).*|ld-impl.*|openssl|sqlite|tk|xz|zlib|readline|ncurses"
 )
+_A_MACS_OWN = re.compile(r"appnope|libcxx(abi)?|libgfortran\d?|llvm-openmp")  # elsewhere in other releases, if at all
 _BLAS = re.compile(r"[=_](mkl|openblas|blis|netlib)$")
 _SPECIFIER = re.compile(r"(\s*,?\s*(===?|[<>!~]=|[<>])\s*[^;,\s]+)+")
 _FIRST_DATED_MAJOR = 20  # a higher one is a year or a count of releases
@@ -46,6 +47,8 @@ def port(draft: Draft) -> str | None:
     foreign = [entry for entry in draft.live() if pattern.fullmatch(entry.name)]
     for entry in foreign:
         draft.retire(entry, f"it exists only on {system}")
+    for entry in (entry for entry in draft.live(Section.CONDA) if is_from_a_mac and _A_MACS_OWN.fullmatch(entry.name)):
+        draft.retire(entry, "it came with the builds for macOS")
     is_an_export = is_from_a_mac or any(entry.section is Section.CONDA for entry in foreign)
     has_lost_builds = is_an_export and drop_build_strings(draft, f"that build is for {system}")
     if foreign:

@@ -501,3 +501,8 @@ def test_a_line_that_imports_pips_framework_to_be_built_gets_a_wheel_or_waits(re
 def test_no_move_asks_conda_forge_for_a_companion_that_it_never_had(repair):
     pins = ["torch==1.13.1+cu116", "torchaudio==0.13.1+cu116"]
     assert "torchaudio=*" not in repair(file_of(["python=3.8"], pins, ["conda-forge"]), "torch==1.13", **ADA).out
+
+
+def test_a_macs_export_loses_its_compilers_libraries(repair):
+    text = file_of(["python=3.8.5=h1_0", "libcxx=10.0.0=1", "appnope=0.1.0=py38_1"], ["torch==1.7.1"], ["defaults"])
+    assert specs(repair(text + "prefix: /Users/someone/envs/lab\n")) == ["python=3.8.5", "pip", "torch==1.7.1"]
