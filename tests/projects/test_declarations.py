@@ -317,3 +317,7 @@ def test_a_tagged_pin_with_no_index_for_it_is_named(check):
 def test_a_torch_with_cufft_linked_in_cannot_lend_it(check, lender, borrower, is_enough):
     result = check({"requirements.txt": f"numpy==1.23.5\n{lender}\n{borrower}"}, gpu="A100")
     assert (("warning", "library-missing") not in result.faults) == is_enough
+
+
+def test_a_floor_on_a_frameworks_part_is_not_taken_for_its_release(check):
+    assert "jaxlib" not in builds(check({"requirements.txt": "jax==0.4.26\nnumba==0.59.1"}))

@@ -90,7 +90,8 @@ class Indirect:
         roles = [self.catalog.role_of(requirement.name) for requirement in self.named if requirement.series]
         for framework in list(new.values()) if Role.SPECIALIST in roles and self.step.with_dependencies else ():
             for ask in bounds.asked(framework.name, framework.version):
-                if self.catalog.identify(ask.name) and ask.name not in new and framework.name in self.contents.held:
+                is_new = ask.exact and ask.name not in new
+                if is_new and self.catalog.identify(ask.name) and framework.name in self.contents.held:
                     word = self.contents.held[framework.name].word
-                    package = Package(ask.name, ask.likely_version, gpu_build=True, installer="pip")
+                    package = Package(ask.name, ask.exact, gpu_build=True, installer="pip")
                     self.contents.put(Held(package, word, self.step))
