@@ -200,3 +200,8 @@ def test_an_open_companion_is_one_that_is_built_for_the_images_python(check):
     assert (
         builds(check({"Dockerfile": "FROM python:3.8\nRUN pip install torch torchaudio\n"}))["torchaudio"][0] == "2.4.1"
     )
+
+
+def test_a_file_copied_to_a_folder_of_every_image_is_found_in_it(check):
+    text = "FROM python:3.9\nCOPY pins.txt /root\nRUN pip install -r /root/pins.txt"
+    assert errors(check({"Dockerfile": text, "pins.txt": OLD_TORCH})) == ["no-kernel-for-gpu"]

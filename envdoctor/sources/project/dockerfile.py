@@ -23,6 +23,7 @@ from envdoctor.sources.project.workbench import Copy, Workbench
 
 MAX_STAGES = 200
 _SYNCS_AT_START = re.compile(r"""[\s\["]*uv[\s",]+run\b""")
+_IN_EVERY_IMAGE = re.compile(r"/(root|home|tmp|opt|srv|mnt|etc|var(/tmp)?|usr(/src|/local(/src|/bin)?)?)")
 _HOLDS_PACKAGES = re.compile(
     r"venv|conda|mamba|-packages|\.local|\.pixi|/envs?\b|/lib/python|^/(usr(/local)?|opt|install)?/?$"
 )
@@ -164,6 +165,7 @@ class Build:
     def _placed(self, bench: Workbench, outside: str, destination: str, is_folder: bool) -> Copy:
         inside = bench.path(destination)
         is_folder = is_folder or destination.endswith(("/", ".")) or inside == bench.folder
+        is_folder = is_folder or bool(_IN_EVERY_IMAGE.fullmatch(inside))
         is_put_inside = is_folder and self.context.tree.is_file(outside)
         return Copy(posixpath.join(inside, os.path.basename(outside)) if is_put_inside else inside, outside)
 
