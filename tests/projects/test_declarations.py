@@ -321,3 +321,8 @@ def test_a_torch_with_cufft_linked_in_cannot_lend_it(check, lender, borrower, is
 
 def test_a_floor_on_a_frameworks_part_is_not_taken_for_its_release(check):
     assert "jaxlib" not in builds(check({"requirements.txt": "jax==0.4.26\nnumba==0.59.1"}))
+
+
+def test_a_framework_from_a_channel_of_nightlies_is_not_checked(check):
+    text = "channels: [pytorch-nightly, conda-forge]\ndependencies: [python=3.10, pytorch, pytorch-cuda=12.4]\n"
+    assert check({"environment.yml": text}).status == 3

@@ -174,6 +174,11 @@ class CondaForecast:
     def _unnamed_build(self, package: Package, profile: PackageProfile, word: Word) -> Package:
         """No line asks for a GPU build, so the channel's habit decides."""
         channel = self.forecast.channel_of(profile)
+        nightlies = tuple(f"{each}-" for each in profile.packaging.old_channels)
+        if nightlies and any(each.startswith(nightlies) for each in self.step.channels[:1]):
+            why = f"the matrix does not list what the channel {self.step.channels[0]} holds"
+            self.contents.gaps.append(Unfollowed(f"which build of {profile.name} it gets", why, word.place, "yes"))
+            return replace(package, version=None, gpu_build=None, cuda=None, build=None)
         if channel in profile.packaging.old_channels:
             rows = (row for row in profile.rows(ChannelBuild) if within(package.version, row.versions))
             if any(row.selector in self.wanted for row in rows):
