@@ -93,6 +93,7 @@ class PipEdit:
             is_made
             and self._move_in_other_steps(pins, change.index, new)
             and self._move_what_it_asks_for(pins, cuda_from_tag(new))
+            and self._repeat_caps_in_later_steps(pins)
             and self._drop_earlier_builds_wheels(pins)
             and raise_python_floor(self.rewriting, self.judged, pins[0], self.catalog)
         )
@@ -150,6 +151,17 @@ class PipEdit:
             if not is_overruled_on_purpose and not self._respecify(line, own, own.name, "", specifier):
                 return False
         return True
+
+    def _repeat_caps_in_later_steps(self, pins: list[Requirement]) -> bool:
+        """The newest release of a library that is installed there may ask for a later helper, and so undo the cap."""
+        caps = [pin for pin in pins if pin.is_capped and not (self.catalog.identify(pin.name) or is_nvidias(pin.name))]
+        steps = list(self.judged.setup.steps)
+        later = {id(step) for step in steps[steps.index(self.step) + 1 :]} if caps and self.step in steps else set()
+        libraries = (h for name, h in self.judged.contents.held.items() if self.catalog.role_of(name) is Role.LIBRARY)
+        anchors = {
+            id(held.step): held for held in libraries if id(held.step) in later and held.line and not held.is_pinned
+        }
+        return all(replace(self, anchor=held).add_line(spec_of(cap)) for held in anchors.values() for cap in caps)
 
     def _is_ruled_out(self, pin: Requirement) -> bool:
         """By a pinned application that stands on it."""
@@ -231,6 +243,10 @@ class PipEdit:
         suits_already = not own.specifier or (own.exact and not (pin.exact or old_tag) and pin.accepts(own.exact))
         if is_companion and suits_already:
             return True
+        frameworks_tag = change.install[0].partition("+")[2] or variant
+        if is_companion and old_tag and frameworks_tag and not pin.exact and pin.accepts(public(own.exact)):
+            # A page of links has every variant, and pip takes the last by the alphabet.
+            pin = replace(pin, specifier=f"=={public(own.exact)}+{frameworks_tag}")
         tag = (pin.exact or "").partition("+")[2] or (variant if pin.exact and self._has_variants(pin) else "")
         specifier = pin.without_tag().specifier + (f"+{tag}" if tag and (old_tag or keeps_tags) else "")
         extras = f"[{','.join(pin.extras)}]" if pin.extras else ""

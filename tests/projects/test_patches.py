@@ -505,3 +505,18 @@ def test_an_exports_compiler_libraries_may_follow_a_later_cuda(cli):
     export = "channels: [pytorch, conda-forge]\ndependencies:\n" + "".join(f"- {pin}\n" for pin in pins)
     text = patched(cli, {"environment.yml": export}, *hardware())
     assert "- cudatoolkit=11.1" in text and "- libstdcxx-ng>=9.1.0" in text
+
+
+def test_a_companion_from_a_page_of_links_keeps_its_release_and_gets_the_tag(cli):
+    line = f"pip install torch==1.9.0+cu102 torchvision==0.10.0+cu102 numpy==1.23.5 -f {INDEX}torch_stable.html\n"
+    assert "torchvision==0.10.0+cu111" in patched(cli, {"install.sh": line}, *hardware())
+
+
+def test_a_cap_on_a_helper_is_repeated_where_a_later_install_would_undo_it(cli):
+    text = patched(cli, {"install.sh": "pip install torch==2.2.2 tqdm\npip install opencv-python\n"}, *hardware())
+    assert text.count('"numpy<2"') == 2
+
+
+def test_an_old_jax_gets_a_cap_on_the_jaxlib_that_its_libraries_bring(cli):
+    text = "jax==0.4.20\nchex==0.1.85\nnumpy==1.24.3\nscipy<1.13\ntorch==2.6.0\n"
+    assert patched(cli, {"requirements.txt": text}, *hardware()) == "jaxlib<=0.4.20\n" + text

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import is_nvidias
+from envdoctor.matrix.package_rows import Trait
 from envdoctor.matrix.rows import Dependencies, KnownBug
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
@@ -36,6 +37,34 @@ class Drift:
         self._bounds = Bounds(self.matrix.rows(Dependencies), (), self._target)
 
     def findings(self) -> Iterator[Finding]:
+        yield from self._of_parts()
+        yield from self._of_helpers()
+
+    def _of_parts(self) -> Iterator[Finding]:
+        """Such as the newest jaxlib, which a library for JAX brings to an old jax."""
+        named = {name_of(line.spec.text) for line in self._lines}
+        for name, held in self.contents.held.items():
+            profile, version = self.matrix.catalog.identify(name), held.package.version
+            is_alone = held.line and held.is_pinned and not (held.brings_libraries or self.contents.is_opaque)
+            if not (profile and profile.name == name and is_alone and profile.trait(Trait.LEAVES_PARTS_OPEN, version)):
+                continue
+            part, users = profile.identity.parts[0], named & {n for bug in profile.rows(KnownBug) for n in bug.beside}
+            if part not in {*named, *self.contents.held} and any(map(self._is_made_for_a_framework, users)):
+                pin = f"{part}<={version}"
+                yield Finding(
+                    Cause.PACKAGE_MISMATCH,
+                    "warning",
+                    f"{held.package.label} refuses a later {part} on import, and no line holds that back",
+                    (Evidence(name, version or "", str(held.word.place)),),
+                    (Remedy(f"Ask for {pin}", "opt-in", change=Change("pip", (pin,))),),
+                    subject=part,
+                    location=held.word.place,
+                )
+
+    def _is_made_for_a_framework(self, helper: str) -> bool:
+        return not WheelPythons(helper, self.matrix).is_compiled
+
+    def _of_helpers(self) -> Iterator[Finding]:
         contents, catalog, seen = self.contents, self.matrix.catalog, set()
         by_family = {catalog.family(name): held for name, held in contents.held.items() if held.package.version}
         for bug in filter(_needs_only_a_helper, self.matrix.known_bugs(catalog.profiles_of(contents.packages))):
