@@ -34,7 +34,10 @@ class Drift:
 
     def __post_init__(self) -> None:
         self._target = InstallTarget(self.platform, self.contents.python)
-        self._bounds = Bounds(self.matrix.rows(Dependencies), (), self._target)
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds(self.matrix.rows(Dependencies), (), self._target)
 
     def findings(self) -> Iterator[Finding]:
         yield from self._of_parts()
@@ -42,7 +45,7 @@ class Drift:
 
     def _of_parts(self) -> Iterator[Finding]:
         """Such as the newest jaxlib, which a library for JAX brings to an old jax."""
-        named = {name_of(line.spec.text) for line in self._lines}
+        named = self._lines.keys()
         for name, held in self.contents.held.items():
             profile, version = self.matrix.catalog.identify(name), held.package.version
             is_alone = held.line and held.is_pinned and not (held.brings_libraries or self.contents.is_opaque)
@@ -82,14 +85,14 @@ class Drift:
                     yield self._finding(bug, held, helper)
 
     def _has_other_lines(self) -> bool:
-        names, catalog = (name_of(line.spec.text) for line in self._lines), self.matrix.catalog
+        names, catalog = self._lines, self.matrix.catalog
         return any(
             catalog.role_of(name) in (None, Role.COMPANION, Role.LIBRARY) and not is_nvidias(name) for name in names
         )
 
     def _caps_of_other_pins(self, helper: str) -> Iterator[Requirement]:
         listed = {row.package for row in self.matrix.rows(Dependencies)}
-        lines = (line for line in self._lines if name_of(line.spec.text) in listed and applies(line, self._target))
+        lines = (line for name in sorted(listed & self._lines.keys()) for line in self._lines_of(name))
         for own in (own for own in map(requirement_of, lines) if own and own.is_capped):
             yield from self._bounds.asked(own.name, short(self._newest(own.name, [own])), of=helper)
 
@@ -102,12 +105,16 @@ class Drift:
         return bool(held and held.package.version) or helper in self.contents.conda_specs
 
     @cached_property
-    def _lines(self) -> list[Line]:
-        installs = (step for step in self.steps if isinstance(step, PipInstall))
-        return [line for step in installs for line in (*step.lines, *step.constraints)]
+    def _lines(self) -> dict[str, dict[str, Line]]:
+        """By name, and each text once."""
+        lines: dict[str, dict[str, Line]] = {}
+        for step in (step for step in self.steps if isinstance(step, PipInstall)):
+            for line in (*step.lines, *step.constraints):
+                lines.setdefault(name_of(line.spec.text), {}).setdefault(line.spec.text, line)
+        return lines
 
-    def _lines_of(self, helper: str) -> list[Line]:
-        return [line for line in self._lines if name_of(line.spec.text) == helper and applies(line, self._target)]
+    def _lines_of(self, name: str) -> list[Line]:
+        return [line for line in self._lines.get(name, {}).values() if applies(line, self._target)]
 
     def _asked_of(self, helper: str, held: Held) -> Iterator[Requirement]:
         """By that package, and by the releases that pip would take of its other dependencies."""
