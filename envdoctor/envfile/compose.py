@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from envdoctor.envfile import cures
+from envdoctor.envfile import cures, exports
 from envdoctor.envfile.assess import Assessment, Assessor
 from envdoctor.envfile.build_order import build_afterwards
 from envdoctor.envfile.candidate import ANY_PYTHON, LIBRARIES_JIT_TOO, Candidate, Pythons, nearest_python
@@ -61,7 +61,7 @@ class Composer:
         """A framework that was not asked for is left as it is until it proves to be at fault."""
         others = [want.text for want in wants if not want.covered]
         self._chosen = {want.name: want for want in wants if want.covered}
-        self._reasons += filter(None, [cures.port(draft), cures.rename_toolkit(draft)])
+        self._reasons += filter(None, [exports.port(draft), cures.rename_toolkit(draft)])
         as_it_is = None if draft.is_new else self.assessor.assess(draft)
         if as_it_is and as_it_is.unsolvable and not (draft.is_yaml or self.python):
             as_it_is = self._on_another_python(draft) or as_it_is
@@ -235,7 +235,7 @@ class Composer:
             if draft.is_yaml and draft.is_changed and draft.live(Section.PIP) and not draft.named("pip", Section.CONDA):
                 draft.add(Section.CONDA, "pip", "" if draft.is_new else "for the pip packages")
             assessment = self.assessor.assess(draft)
-            if cures.free_unseen_pins(draft, assessment, self.assessor.matrix):
+            if exports.free_unseen_pins(draft, assessment, self.assessor.matrix):
                 continue
             fault = self._first_fault(assessment, draft)
             if fault is None and (

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from envdoctor.envfile.candidate import Candidate, nearest_python
-from envdoctor.envfile.cures import bound, drop_build_strings
+from envdoctor.envfile.cures import bound
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
+from envdoctor.envfile.exports import drop_build_strings
 from envdoctor.envfile.followers import PYTHON_TAG
 from envdoctor.envfile.leftovers import Leftovers, is_part_of_cuda, links_to
 from envdoctor.matrix.catalog import Catalog
