@@ -10,7 +10,7 @@ from envdoctor.matrix.package_rows import Application, Build, Release, Tie
 from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model.requirement import Requirement, satisfies
 from envdoctor.model.roles import Role
-from envdoctor.model.versions import numbers, pair, public, short, within
+from envdoctor.model.versions import cuda_tag, numbers, pair, public, short, within
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,16 @@ class Picker:
             return [(requirement.exact, row.asks)] if row else []
         listed = [(release, row.asks) for row in profile.rows(Tie) for release in row.releases]
         offers = [offer for offer in reversed(listed) if requirement.accepts(offer[0])]
+        offers = [offer for offer in offers if self._may_be_on_the_index(profile, offer[0])] or offers
         return [offer for offer in offers if offer[1] or self._may_suit_python(profile, offer[0])] or offers
+
+    def _may_be_on_the_index(self, companion: PackageProfile, version: str) -> bool:
+        """The index for one CUDA ends with the framework's last release for that, and with its companions."""
+        framework = self.catalog.identify(companion.identity.built_on or "")
+        cuda = self.only_cuda(framework) if framework and companion.role is Role.COMPANION else None
+        rows = framework.rows(Release) if framework and cuda else []
+        paired = [row.companions.get(companion.name) for row in rows if cuda_tag(cuda) in row.variants]
+        return not any(paired) or pair(version) <= max(map(pair, filter(None, paired)))
 
     def _may_suit_python(self, companion: PackageProfile, version: str) -> bool:
         """One that asks nothing of its framework is still built only for the Pythons of the releases that it came with."""

@@ -326,3 +326,10 @@ def test_a_floor_on_a_frameworks_part_is_not_taken_for_its_release(check):
 def test_a_framework_from_a_channel_of_nightlies_is_not_checked(check):
     text = "channels: [pytorch-nightly, conda-forge]\ndependencies: [python=3.10, pytorch, pytorch-cuda=12.4]\n"
     assert check({"environment.yml": text}).status == 3
+
+
+@pytest.mark.parametrize(("variant", "release"), [("cu118", "2.7.1"), ("cu121", "2.5.1"), ("cu124", "2.6.0")])
+def test_the_makers_own_install_command_gets_companions_that_its_index_has(check, variant, release):
+    command = f"pip install torch torchvision torchaudio --index-url https://download.pytorch.org/whl/{variant}\n"
+    result = check({"install.sh": command})
+    assert result.faults == [] and builds(result)["torchaudio"][0].startswith(release)
