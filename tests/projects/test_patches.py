@@ -520,3 +520,8 @@ def test_a_cap_on_a_helper_is_repeated_where_a_later_install_would_undo_it(cli):
 def test_an_old_jax_gets_a_cap_on_the_jaxlib_that_its_libraries_bring(cli):
     text = "jax==0.4.20\nchex==0.1.85\nnumpy==1.24.3\nscipy<1.13\ntorch==2.6.0\n"
     assert patched(cli, {"requirements.txt": text}, *hardware()) == "jaxlib<=0.4.20\n" + text
+
+
+def test_no_patch_moves_a_framework_past_the_last_release_that_its_add_on_takes(cli):
+    text = "dependencies:\n- python=3.6\n- cudatoolkit=10.1\n- cudnn=7\n- pip:\n  - tensorflow==2.3.1\n  - tensorflow-addons==0.11.2\n"
+    assert "==2.2" not in patched(cli, {"environment.yml": text})
