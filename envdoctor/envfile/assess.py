@@ -8,7 +8,7 @@ from functools import partial
 
 from envdoctor.choose.pins import nvidia_wheel
 from envdoctor.envfile.candidate import ANY_PYTHON, nearest_python, pythons_in
-from envdoctor.envfile.casualties import fallen_back, pythons_of_pins, without_a_build_for_python
+from envdoctor.envfile.casualties import fallen_back, given_up_flavours, pythons_of_pins, without_a_build_for_python
 from envdoctor.envfile.conda_solver import CondaSolver
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
@@ -135,6 +135,7 @@ class Assessor:
         faults += self._too_new_a_pip(draft, assessment, solved)
         faults += unsuitable_extras(draft, assessment.verdict, self.snapshot, self.matrix)
         faults += fallen_back(draft, parts.get(Section.PIP))
+        faults += given_up_flavours(draft, parts.get(Section.PIP), self.matrix)
         faults += without_a_build_for_python(draft, parts.get(Section.CONDA), self.matrix)
         faults += second_copies(draft, parts.get(Section.CONDA), assessment.verdict, self.catalog)
         faults += unsuitable_nvrtc(assessment.verdict.packages, self.snapshot, self.matrix)

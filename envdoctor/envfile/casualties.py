@@ -28,6 +28,16 @@ def fallen_back(draft: Draft, pip: Solved | None) -> Iterator[Fault]:
             yield Fault(f"{entry.name} {before} does not go with the new lines, and pip has no later wheel that does")
 
 
+def given_up_flavours(draft: Draft, pip: Solved | None, matrix: Matrix) -> Iterator[Fault]:
+    """The solver sees only wheels. For a flavour that another package asks for, pip would take the last release."""
+    for package in pip.packages if pip else ():
+        profile = matrix.catalog.identify(package.name)
+        last = profile.packaging.last_releases.get(package.name) if profile else None
+        if last and last != package.version and not draft.named(package.name, Section.PIP):
+            summary = f"another package asks for {package.name}, whose last release, {last}, does not install"
+            yield Fault(summary, pins=(f"{package.name}=={package.version}",), section=Section.PIP)
+
+
 def without_a_build_for_python(draft: Draft, conda: Solved | None, matrix: Matrix) -> Iterator[Fault]:
     """Where no solver tells, conda is taken to have builds for the Pythons that the wheels are for."""
     python = draft.target.python

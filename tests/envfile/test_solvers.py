@@ -390,3 +390,14 @@ def test_pins_that_conflict_are_no_fault_where_the_file_has_a_pip_that_takes_the
     pins = ["torch==2.5.1", "agents==1.0", "rich==1.0"]
     assert "only warns of a conflict" in solved(["python=3.9", "pip=20.2.2"], pins, **ADA).err
     assert solved(["python=3.9"], pins, **ADA).status == 1
+
+
+def test_a_flavour_that_was_given_up_is_pinned_where_another_package_asks_for_it(mirror, solved):
+    for release in ("cudatoolkit 11.2.2", "cudnn 8.1.0"):
+        mirror.conda(f"{release} h0")
+    for release in ("tensorflow 2.6.5", "tensorflow-gpu 2.6.5"):
+        mirror.wheel(release)
+    mirror.source("tensorflow-gpu 2.12.0")
+    mirror.wheel("speech 0.9", "tensorflow-gpu>=2.3")
+    result = solved(["python=3.8", "cudatoolkit=11.2", "cudnn=8.1"], ["tensorflow==2.6.5", "speech"], gpu="RTX 3090")
+    assert specs(result)[-1] == "tensorflow-gpu==2.6.5"
