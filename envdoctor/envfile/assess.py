@@ -278,7 +278,8 @@ class Assessor:
                     yield Fault(summary, profile.name)
 
     def _not_on_its_channel(self, forecast: Forecast, by_conda: Sequence[Package]) -> Iterator[Fault]:
-        for package in by_conda:
+        """Of frameworks only: a companion may come from a later channel of the file."""
+        for package in (each for each in by_conda if self.catalog.role_of(each.name) is Role.FRAMEWORK):
             profile = self.catalog.identify(package.name)
             if profile and profile.forge_lacks(package.version) and forecast.channel_of(profile) == FORGE:
                 yield Fault(f"{FORGE} never had {package.label}", profile.name)

@@ -506,3 +506,10 @@ def test_no_move_asks_conda_forge_for_a_companion_that_it_never_had(repair):
 def test_a_macs_export_loses_its_compilers_libraries(repair):
     text = file_of(["python=3.8.5=h1_0", "libcxx=10.0.0=1", "appnope=0.1.0=py38_1"], ["torch==1.7.1"], ["defaults"])
     assert specs(repair(text + "prefix: /Users/someone/envs/lab\n")) == ["python=3.8.5", "pip", "torch==1.7.1"]
+
+
+def test_a_companion_that_conda_forge_lacks_may_come_from_a_later_channel(repair):
+    text = file_of(
+        ["python=3.7", "pytorch=1.10", "torchaudio", "cudatoolkit=10.2"], channels=["conda-forge", "pytorch"]
+    )
+    assert repair(text).out == text
