@@ -383,10 +383,10 @@ def test_anacondas_tensorflow_is_for_the_cpu_unless_a_line_says_otherwise(repair
 
 
 def test_condas_pins_follow_python_though_no_solver_is_asked(repair):
-    conda = ["python=3.8", "numpy=1.19.2", "pandas=1.1.3", "tqdm=4.50", "tensorflow-addons=0.11.2"]
+    conda = ["python=3.8", "numpy=1.19.2", "pandas=1.1.3", "tqdm=4.50", "tensorflow-probability=0.11.1"]
     result = repair(file_of(conda, ["tensorflow==2.3.0"], ["conda-forge"]), **BLACKWELL)
     assert specs(result)[:4] == ["python=3.10", "numpy>=1.21,<2", "pandas>=1.3,<2", "tqdm=4.50"]
-    assert "tensorflow-addons=0.11.2 was pinned for the earlier TensorFlow" in result.err
+    assert "tensorflow-probability=0.11.1 was pinned for the earlier TensorFlow" in result.err
 
 
 @pytest.mark.parametrize("conda", [[], ["cuda-version=12", "cudnn=9.10.2"]])
