@@ -15,10 +15,9 @@ from envdoctor.model.versions import pair, public
 
 def build_afterwards(draft: Draft, assessment: Assessment, snapshot: Snapshot, catalog: Catalog) -> list[str]:
     """Gives each such line a ready wheel, or else takes it out for later. Returns what was wrong."""
-    has_links = any(spec.startswith(("-f", "--find-links")) for spec in draft.specs(Section.PIP))
     by_conda = {catalog.family(entry.name) for entry in draft.live(Section.CONDA)}
     reasons = []
-    for framework in assessment.verdict.frameworks if draft.is_yaml and not has_links else ():
+    for framework in assessment.verdict.frameworks if draft.is_yaml and not draft.has_links else ():
         profile = catalog.identify(framework.name)
         if not profile or framework.installer != "pip" or profile.name in by_conda:
             continue

@@ -24,9 +24,10 @@ _MATHS_LIBRARY = re.compile(r"nvidia-cublas(-cu\d+)?|libcublas")
 def _unseen_pins(draft: Draft, assessment: Assessment) -> Iterator[str]:
     entries = (entry for part, solved in assessment.parts.items() if not solved.packages for entry in draft.live(part))
     held = [e.name for e in entries if e.line is not None and not e.retired and e.requirement and e.requirement.series]
-    held = [name for name in held if name not in ("pip", "python", *_moved(draft)) and not is_part_of_cuda(name)]
+    moved = _moved(draft)
+    held = [name for name in held if name not in ("pip", "python") and name not in moved and not is_part_of_cuda(name)]
     is_our_python = draft.earlier_python or any(
-        entry.line is None or entry.name in _moved(draft) for entry in draft.named("python", Section.CONDA)
+        entry.line is None or entry.name in moved for entry in draft.named("python", Section.CONDA)
     )
     if is_our_python and held:
         listed = ", ".join(held[:_NAMES_SHOWN]) + (" and more" if len(held) > _NAMES_SHOWN else "")
@@ -39,7 +40,7 @@ def _moved(draft: Draft) -> set[str]:
 
 
 def _compiled_at_install(draft: Draft, catalog: Catalog) -> Iterator[str]:
-    if any(spec.startswith(("-f", "--find-links")) for spec in draft.specs(Section.PIP)):
+    if draft.has_links:
         return
     for entry in (entry for entry in draft.live(Section.PIP) if "@" not in entry.spec):
         profile = catalog.identify(entry.name)

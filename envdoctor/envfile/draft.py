@@ -87,6 +87,11 @@ class Draft:
         specs = (entry.spec for entry in self.document.entries if entry.section is Section.CONDA)
         return any(map(PINNED_RUNTIME.match, specs))
 
+    @property
+    def has_links(self) -> bool:
+        """Pages of wheels, on which a line that comes as source elsewhere may be ready-built."""
+        return any(spec.startswith(("-f", "--find-links")) for spec in self.specs(Section.PIP))
+
     def live(self, *sections: Section) -> list[Entry]:
         """Those that count on the target; by default, the packages."""
         sections = sections or (Section.CONDA, Section.PIP)
