@@ -222,11 +222,10 @@ class PipEdit:
         held = self.judged.contents.held
         family = (name for name in change.remove if self.catalog.family(name) == self.catalog.family(pin.name))
         own = next((held[name] for name in (pin.name, *family) if name in held and held[name].line), None)
-        lines = replace(self._asked, reads_all=True).by_name
-        if own is None and pin.name in lines and pin.name not in held:
-            line = lines[pin.name][0]
-            return Held(Package(pin.name), line.spec, self.step, line, is_pinned=False)
-        return own
+        if own or pin.name in held:
+            return own
+        line = replace(self._asked, reads_all=True).by_name.get(pin.name, (None, None))[0]
+        return Held(Package(pin.name), line.spec, self.step, line, is_pinned=False) if line else None
 
     def _pin(self, pin: Requirement, change: Change, variant: str | None, keeps_tags: bool) -> bool:
         held = self._held_for(pin, change)
