@@ -18,6 +18,7 @@ from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.run_time_compiler import unsuitable_nvrtc
 from envdoctor.envfile.second_copy import second_copies
 from envdoctor.envfile.solving import Reach, Solved
+from envdoctor.envfile.uninstallable import not_on_the_index
 from envdoctor.envfile.unseen_helpers import UnseenHelpers
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog, is_nvidias
@@ -78,6 +79,13 @@ def _has_a_lenient_pip(draft: Draft) -> bool:
     return any(pin and pin.is_capped and _LENIENT_PIP.accepts(pin.likely_version) for pin in pins)
 
 
+def _names_by_conda(draft: Draft) -> set[str] | None:
+    """None for a file that never had conda bring more than Python."""
+    if not {entry.name for entry in draft.document.entries if entry.section is Section.CONDA} - {"python", "pip"}:
+        return None
+    return {entry.name for entry in draft.live(Section.CONDA) if not entry.is_ours}
+
+
 def _but_numpy(solved: Solved) -> set[str]:
     return {package.label for package in solved.packages if package.name != "numpy"}
 
@@ -107,10 +115,8 @@ class Assessor:
         forecast = self._forecast(draft, python)
         assessment, by_conda = Assessment(python, forecast, parts), solved or forecast.by_conda()
         if draft.live(Section.PIP) and not assessment.unsolvable:
-            conda_names = {entry.name for entry in draft.live(Section.CONDA) if not entry.is_ours} - {"python", "pip"}
-            pip = self.pip.solve(
-                draft.specs(Section.PIP), python, by_conda, draft.earlier_python, conda_names, not draft.has_moved
-            )
+            specs, beside = draft.specs(Section.PIP), _names_by_conda(draft)
+            pip = self.pip.solve(specs, python, by_conda, draft.earlier_python, beside, not draft.has_moved)
             if pip.status == "unsolvable" and not is_python_known:
                 pip = Solved("unverified", f"conda's Python is not known, and with {python}, {pip.detail}")
             elif pip.status == "unsolvable" and not (pip.withdrawn or draft.has_moved) and _has_a_lenient_pip(draft):
@@ -134,6 +140,7 @@ class Assessor:
         faults += self._denied_their_cudnn(draft, assessment.verdict.frameworks)
         faults += self._too_new_a_pip(draft, assessment, solved)
         faults += unsuitable_extras(draft, assessment.verdict, self.snapshot, self.matrix)
+        faults += not_on_the_index(draft, parts, assessment.verdict)
         faults += fallen_back(draft, parts.get(Section.PIP))
         faults += given_up_flavours(draft, parts.get(Section.PIP), self.matrix)
         faults += without_a_build_for_python(draft, parts.get(Section.CONDA), self.matrix)

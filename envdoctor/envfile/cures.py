@@ -82,7 +82,7 @@ def cure(draft: Draft, fault: Fault, assessment: Assessment, catalog: Catalog) -
         return _hand_to_pip(draft, fault.to_pip)
     for name, (value, why) in fault.variables.items():
         draft.add(Section.VARIABLES, name, why, value=value)
-    changed = bool(fault.variables)
+    changed = _set_aside(draft, fault) or bool(fault.variables)
     for pin in fault.pins:
         if fault.section and not draft.named(Requirement.parse(pin).name, fault.section):
             draft.add(fault.section, pin, fault.summary)
@@ -90,6 +90,15 @@ def cure(draft: Draft, fault: Fault, assessment: Assessment, catalog: Catalog) -
         elif not fault.section:
             changed |= _hold_back(draft, pin, fault.summary, assessment)
     return changed
+
+
+def _set_aside(draft: Draft, fault: Fault) -> bool:
+    entries = [entry for entry in draft.live(Section.PIP) if entry.name in fault.set_aside]
+    for entry in entries:
+        draft.retire(entry, fault.set_aside[entry.name])
+        if not fault.pins:
+            draft.warn(f"{entry.spec} is left out: {fault.set_aside[entry.name]}.")
+    return bool(entries)
 
 
 def _hand_to_pip(draft: Draft, names: Collection[str]) -> bool:

@@ -39,11 +39,12 @@ class Fault:
     other_cuda: str | None = None  # that the framework should share with another
     with_extras: Requirement | None = None  # what a line of pip's should be instead
     to_pip: tuple[str, ...] = ()  # lines of conda's that should be pip's
+    set_aside: dict[str, str] = field(default_factory=dict)  # lines of pip's to become comments, each with its reason
     variables: dict[str, tuple[str, str]] = field(default_factory=dict)  # to set, each with its reason
 
     @property
     def has_small_cure(self) -> bool:
-        return bool(self.pins or self.twins or self.with_extras or self.to_pip or self.variables)
+        return bool(self.pins or self.twins or self.with_extras or self.to_pip or self.set_aside or self.variables)
 
 
 @dataclass

@@ -87,7 +87,7 @@ class PipSolver:
         python: str,
         from_conda: Sequence[Package],
         earlier_python: str | None,
-        conda_names: Collection[str] = (),
+        conda_names: Collection[str] | None = None,
         may_need_old_pip: bool = True,
     ) -> Solved:
         """Its packages are all that pip would have, conda's among them where pip keeps those."""
@@ -106,7 +106,9 @@ class PipSolver:
             for_old_pip += sorted(names)
             question, answer = leave_out(names)
         # An export lists under `pip:` what conda packages installed, whether or not pip's index has it.
-        while conda_names and (names := self._not_on_the_index(question, answer, conda_names) - question.without):
+        while conda_names is not None and (
+            names := self._not_on_the_index(question, answer, conda_names) - question.without
+        ):
             strangers += sorted(names)
             question, answer = leave_out(names)
         question, answer = self._without_needless_age(question, answer)
@@ -114,21 +116,14 @@ class PipSolver:
         solved = answer.solved
         if solved.status != "solved":
             return solved
-        solved = replace(solved, for_old_pip=tuple(for_old_pip))
+        solved = replace(solved, for_old_pip=tuple(for_old_pip), absent=tuple(strangers))
         extras = _NO_SUCH_EXTRA.finditer(answer.said)
         if extra := next(
             (each for each in extras if f"{each[1].partition('==')[0]}[" in " ".join(question.wanted)), None
         ):
             solved = replace(solved, oddity=f"{extra[1]} has no extra named {extra[2]}, which pip will pass over")
-        elif strangers:
-            oddity = f"pip's index lacks {', '.join(strangers)} as pinned; the install stops unless a conda package brings that"
-            detail = f"they resolve only without {', '.join(strangers)}"
-            is_brought = {*strangers} <= {package.name for package in from_conda}
-            solved = (
-                replace(solved, oddity=oddity)
-                if is_brought
-                else replace(solved, oddity=oddity, status="unverified", detail=detail)
-            )
+        if not {*strangers} <= {package.name for package in from_conda}:
+            solved = replace(solved, status="unverified", detail=f"they resolve only without {', '.join(strangers)}")
         known = {*self._from_conda(from_conda), *(package.name for package in from_conda), *strangers}
         left_out = (*unread, *sorted(question.without - known))
         if unreached:

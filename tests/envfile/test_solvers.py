@@ -194,7 +194,7 @@ def test_an_export_may_list_under_pip_what_conda_installs(env, mirror, line):
     text = file_of(["python=3.12", "toolbox=2.0"], ["torch==2.8.0", line], ["conda-forge"])
     Path("base.yml").write_text(text)
     result = env("--base", "base.yml", solve=True, **ADA)
-    assert result.out == text and "unless a conda package brings that" in result.err
+    assert result.out == text and "Unless a conda package brings that" in result.err
 
 
 def test_a_requirements_file_is_told_the_python_that_its_pins_need(env, mirror):
@@ -348,7 +348,17 @@ def test_a_pin_that_the_index_lacks_is_not_looked_for_on_the_index_that_we_added
     for release in ("sympy 1.8", "sympy 1.13", "torchmimic 0.0.6"):
         mirror.wheel(release)
     result = solved(["python=3.12", "tqdm"], ["torch==2.3.1", "sympy==1.8", "torchmimic==0.0.7"], **BLACKWELL)
-    assert "sympy==1.13" in specs(result) and "they resolve only without torchmimic" in result.err
+    assert "sympy==1.13" in specs(result) and "torchmimic==0.0.7 is left out" in result.err
+    assert "# - torchmimic==0.0.7" in result.out
+
+
+@pytest.mark.parametrize("target", [ADA, BLACKWELL])
+def test_a_line_that_neither_the_index_nor_conda_has_becomes_a_comment(mirror, solved, target):
+    mirror.conda("tqdm 4.1 h0")
+    for release in ("torch 2.3.1", "torch 2.7.1"):
+        mirror.wheel(release, *TORCH_NEEDS)
+    result = solved(["python=3.12", "tqdm"], ["torch==2.3.1", "share==1.0.4"], **target)
+    assert "# - share==1.0.4" in result.out and "share==1.0.4 is left out" in result.err
 
 
 def test_a_pin_that_is_lifted_past_its_major_is_warned_of(mirror, solved):
