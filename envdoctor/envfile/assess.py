@@ -143,7 +143,7 @@ class Assessor:
         faults += not_on_the_index(draft, parts, assessment.verdict)
         faults += fallen_back(draft, parts.get(Section.PIP))
         faults += given_up_flavours(draft, parts.get(Section.PIP), self.matrix)
-        faults += without_a_build_for_python(draft, parts.get(Section.CONDA), self.matrix)
+        faults += without_a_build_for_python(draft, parts.get(Section.CONDA), self.pip, self.matrix)
         faults += second_copies(draft, parts.get(Section.CONDA), assessment.verdict, self.catalog)
         faults += unsuitable_nvrtc(assessment.verdict.packages, self.snapshot, self.matrix)
         for oddity in filter(None, (solved.oddity for solved in parts.values())):

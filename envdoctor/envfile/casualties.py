@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault
+from envdoctor.envfile.leftovers import is_part_of_cuda
+from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.solving import Solved
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.rows import Dependencies
@@ -38,14 +40,20 @@ def given_up_flavours(draft: Draft, pip: Solved | None, matrix: Matrix) -> Itera
             yield Fault(summary, pins=(f"{package.name}=={package.version}",), section=Section.PIP)
 
 
-def without_a_build_for_python(draft: Draft, conda: Solved | None, matrix: Matrix) -> Iterator[Fault]:
+def without_a_build_for_python(draft: Draft, conda: Solved | None, pip: PipSolver, matrix: Matrix) -> Iterator[Fault]:
     """Where no solver tells, conda is taken to have builds for the Pythons that the wheels are for."""
     python = draft.target.python
     if not (conda and not conda.packages and draft.earlier_python and python):
         return
     for entry in draft.live(Section.CONDA):
         series = short(entry.requirement.series) if entry.requirement else ""
-        later = WheelPythons(entry.name, matrix).next_series(series, python) if "." in series else None
+        if "." not in series:
+            continue
+        listed = WheelPythons(entry.name, matrix)
+        later = listed.next_series(series, python)
+        is_gpu_side = matrix.catalog.identify(entry.name) or is_part_of_cuda(entry.name)
+        if entry.requirement and not (listed.is_compiled or is_gpu_side or entry.name.startswith("python")):
+            later = pip.first_wheel_after(entry.requirement, draft.earlier_python, python)
         if later:
             pin = f"{entry.name}>={later},<{major(later) + 1}"
             yield Fault(f"{entry.name} {series} has no build for Python {python}", pins=(pin,))

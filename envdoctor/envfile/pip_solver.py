@@ -181,6 +181,16 @@ class PipSolver:
     def _has_wheel(self, question: Question, line: str, python: str) -> bool:
         return self._ask(Question((line,), python, question.options, flags=("--no-deps",))).solved.status == "solved"
 
+    def first_wheel_after(self, pin: Requirement, earlier_python: str, python: str) -> str | None:
+        """The nearest later release with a wheel for `python`, of a pin that has one only for the earlier Python."""
+        line, plain = _line(pin), Question((), python)
+        if self.reach is Reach.NOTHING or self._has_wheel(plain, line, python):
+            return None
+        if not self._has_wheel(plain, line, earlier_python):
+            return None
+        later = Question((_line(pin, f">={pin.series}"),), python, flags=("--no-deps", "--resolution", "lowest"))
+        return self._ask(later).versions.get(pin.name)
+
     def _leaving_out_sources(
         self, question: Question, unreached: Collection[str], earlier_python: str | None
     ) -> tuple[Question, Answer]:

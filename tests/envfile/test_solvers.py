@@ -411,3 +411,14 @@ def test_a_flavour_that_was_given_up_is_pinned_where_another_package_asks_for_it
     mirror.wheel("speech 0.9", "tensorflow-gpu>=2.3")
     result = solved(["python=3.8", "cudatoolkit=11.2", "cudnn=8.1"], ["tensorflow==2.6.5", "speech"], gpu="RTX 3090")
     assert specs(result)[-1] == "tensorflow-gpu==2.6.5"
+
+
+def test_where_conda_does_not_answer_its_pins_follow_python_as_their_wheels_do(mirror, env):
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    mirror.wheel("colours 1.0")
+    mirror.wheel("colours 2.0")
+    for version, python in (("1.5.2", "cp37"), ("1.6.0", "cp38"), ("1.7.1", "cp39"), ("1.8.0", "cp39")):
+        mirror.wheel(f"shapes {version}", tag=f"{python}-none-manylinux2014_x86_64")
+    Path("base.yml").write_text(file_of(["python=3.7", "pytorch=1.7", "cudatoolkit=11.0", "shapes=1.5", "colours=1.0"]))
+    result = env("--base", "base.yml", solve=True, **BLACKWELL)
+    assert {"python=3.9", "shapes>=1.7.1,<2", "colours=1.0"} <= set(specs(result)), result.err
