@@ -18,7 +18,7 @@ from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.run_time_compiler import unsuitable_nvrtc
 from envdoctor.envfile.second_copy import second_copies
 from envdoctor.envfile.solving import Reach, Solved
-from envdoctor.envfile.uninstallable import not_on_the_index
+from envdoctor.envfile.uninstallable import no_longer_built, not_on_the_index
 from envdoctor.envfile.unseen_helpers import UnseenHelpers
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog, is_nvidias
@@ -141,6 +141,7 @@ class Assessor:
         faults += self._too_new_a_pip(draft, assessment, solved)
         faults += unsuitable_extras(draft, assessment.verdict, self.snapshot, self.matrix)
         faults += not_on_the_index(draft, parts, assessment.verdict)
+        faults += no_longer_built(draft, parts, assessment.verdict, self.matrix)
         faults += fallen_back(draft, parts.get(Section.PIP))
         faults += given_up_flavours(draft, parts.get(Section.PIP), self.matrix)
         faults += without_a_build_for_python(draft, parts.get(Section.CONDA), self.pip, self.matrix)
@@ -267,7 +268,7 @@ class Assessor:
         if names and not any(version and _OLD_PIP.accepts(version) for version in versions):
             summary = f"pip 24.1 and later refuse the metadata of {' and '.join(names)}"
             if draft.is_yaml:
-                yield Fault(summary, pins=(f"pip{_OLD_PIP.specifier}",), section=None if lines else Section.CONDA)
+                yield Fault(summary, pins=(f"pip{_OLD_PIP.specifier}",), section=Section.CONDA)
             else:
                 assessment.verdict.warnings.append(f"{summary}. Install 'pip{_OLD_PIP.specifier}' first.")
 

@@ -87,6 +87,8 @@ def cure(draft: Draft, fault: Fault, assessment: Assessment, catalog: Catalog) -
         if fault.section and not draft.named(Requirement.parse(pin).name, fault.section):
             draft.add(fault.section, pin, fault.summary)
             changed = True
+        elif fault.section is Section.CONDA:
+            changed |= bound(draft, pin, fault.summary, Section.CONDA)
         elif not fault.section:
             changed |= _hold_back(draft, pin, fault.summary, assessment)
     return changed
@@ -96,8 +98,7 @@ def _set_aside(draft: Draft, fault: Fault) -> bool:
     entries = [entry for entry in draft.live(Section.PIP) if entry.name in fault.set_aside]
     for entry in entries:
         draft.retire(entry, fault.set_aside[entry.name])
-        if not fault.pins:
-            draft.warn(f"{entry.spec} is left out: {fault.set_aside[entry.name]}.")
+        draft.warn(f"{entry.spec} is left out: {fault.set_aside[entry.name]}.")
     return bool(entries)
 
 

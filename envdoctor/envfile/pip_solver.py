@@ -21,6 +21,7 @@ from envdoctor.sources.declared import INDEX_OPTION, pip_requirement
 _PLATFORMS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
 _GLIBC_MINORS = (17, 28, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40)  # those that uv can name
 _NO_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")
+_AS_SOURCE = re.compile(r"(\S+) ha(?:s|ve) no usable wheels")
 _NOT_THERE = re.compile(r"there is no version of ([\w.-]+)|([\w.-]+) was not found in the package registry")
 _OLD_METADATA = re.compile(r"([\w.-]+)==\S+ has invalid metadata")
 _NO_SUCH_EXTRA = re.compile(r"`([^`]+)` does not have an extra named `([^`]+)`")
@@ -38,6 +39,7 @@ class Question:
     without: frozenset[str] = frozenset()
     installed: tuple[str, ...] = ()  # pins that pip would keep, where they are good enough
     flags: tuple[str, ...] = ()
+    sources: tuple[str, ...] = field(default=(), compare=False)  # as they were asked for, before they were left out
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class PipSolver:
         solved = answer.solved
         if solved.status != "solved":
             return solved
-        solved = replace(solved, for_old_pip=tuple(for_old_pip), absent=tuple(strangers))
+        solved = replace(solved, for_old_pip=tuple(for_old_pip), absent=tuple(strangers), sources=question.sources)
         extras = _NO_SUCH_EXTRA.finditer(answer.said)
         if extra := next(
             (each for each in extras if f"{each[1].partition('==')[0]}[" in " ".join(question.wanted)), None
@@ -212,7 +214,8 @@ class PipSolver:
             names |= {name for name in absent if self._may_be_on(unreached, name, name in withdrawn)}
             if answer.solved.status != "unsolvable" or names <= question.without:
                 break
-            question = replace(question, without=question.without | names)
+            sources = (spec for spec in _AS_SOURCE.findall(answer.said) if name_of(spec) in names)
+            question = replace(question, without=question.without | names, sources=(*question.sources, *sources))
         return question, answer
 
     def _may_be_on(self, hosts: Collection[str], name: str, is_withdrawn: bool) -> bool:

@@ -8,8 +8,12 @@ from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault, Verdict
 from envdoctor.envfile.solving import Solved
+from envdoctor.matrix import Matrix
+from envdoctor.matrix.rows import SourceBuild
+from envdoctor.model.requirement import Requirement, satisfies
 
 _LETTERS_OF_A_STEM = 4
+_LATER_THAN_ANY = "99999999"
 _FROM_ELSEWHERE = "pip's index does not have it; if it is still missing afterwards, install it from its own source"
 
 
@@ -20,12 +24,13 @@ def not_on_the_index(draft: Draft, parts: Mapping[Section, Solved], verdict: Ver
         return
     solved = parts[Section.CONDA].packages if Section.CONDA in parts else []
     conda_names = {*(entry.name for entry in draft.live(Section.CONDA)), *(package.name for package in solved)}
-    certain = [name for name in absent if (solved or draft.is_export) and not _may_be_condas(name, conda_names)]
+    theirs = [entry.name for entry in draft.live(Section.PIP) if entry.name in absent and entry.line is not None]
+    certain = [name for name in theirs if (solved or draft.is_export) and not _may_be_condas(name, conda_names)]
     if needed := [each for each in verdict.frameworks if each.name in absent and each.name not in conda_names]:
         yield Fault(f"pip's index lacks {needed[0].label}", needed[0].family)
-    elif certain or draft.is_changed:
-        summary = f"pip's index lacks {', '.join(certain or absent)} as pinned"
-        yield Fault(summary, set_aside=dict.fromkeys(absent, _FROM_ELSEWHERE))
+    elif certain or (theirs and draft.is_changed):
+        summary = f"pip's index lacks {', '.join(certain or theirs)} as pinned"
+        yield Fault(summary, set_aside=dict.fromkeys(theirs, _FROM_ELSEWHERE))
     else:
         verdict.warnings.append(
             f"pip's index lacks {', '.join(absent)} as pinned. Unless a conda package brings that, the install stops there; take the line out then."
@@ -35,3 +40,54 @@ def not_on_the_index(draft: Draft, parts: Mapping[Section, Solved], verdict: Ver
 def _may_be_condas(name: str, conda_names: Collection[str]) -> bool:
     """conda's `pyqt` installs `pyqt5-sip`, and its `faiss-gpu` installs `faiss`."""
     return any(other[:_LETTERS_OF_A_STEM] == name[:_LETTERS_OF_A_STEM] for other in conda_names)
+
+
+def no_longer_built(draft: Draft, parts: Mapping[Section, Solved], verdict: Verdict, matrix: Matrix) -> Iterator[Fault]:
+    """The release stays where older tools build it. A requirements file cannot say which tools to use."""
+    rows = [row for row in matrix.rows(SourceBuild) if satisfies(draft.target.python, row.python)]
+    conda = parts.get(Section.CONDA)
+    for name, version in _releases_to_build(draft, parts).items():
+        row = next((row for row in rows if row.package == name and satisfies(version, row.versions)), None)
+        if row is None or _has(Requirement(name, "" if version == _LATER_THAN_ANY else f"=={version}"), draft, conda):
+            continue
+        lacking = [tool for tool in map(Requirement.parse, row.builds_with) if not _suits(tool, draft, conda)]
+        if row.builds_with and not lacking:
+            continue
+        label = name if version == _LATER_THAN_ANY else f"{name} {version}"
+        summary = f"{label} does not install: {row.fails}"
+        if row.instead:
+            yield Fault(summary, pins=(row.instead,))
+        elif not row.builds_with:
+            why = f"{row.fails}; install it afterwards from its own repository"
+            yield Fault(summary, set_aside={name: why} if draft.named(name, Section.PIP) and not draft.is_new else {})
+        elif draft.is_yaml:
+            yield Fault(summary, pins=tuple(tool.name + tool.specifier for tool in lacking), section=Section.CONDA)
+        else:
+            tools = " ".join(f'"{tool}"' for tool in row.builds_with)
+            verdict.warnings.append(f"{summary}. First run: pip install wheel {tools}")
+
+
+def _releases_to_build(draft: Draft, parts: Mapping[Section, Solved]) -> dict[str, str]:
+    """With no solver's word on which have wheels, any line may be among them."""
+    pip = parts.get(Section.PIP)
+    lines = [entry.requirement for entry in draft.live(Section.PIP) if entry.requirement and "@" not in entry.spec]
+    has_wheel = {package.name for package in pip.packages} if pip else set()
+    brought = filter(None, map(Requirement.parse_or_none, pip.sources if pip else ()))
+    releases: dict[str, str] = {}
+    for ask in (ask for ask in (*lines, *brought) if ask.name not in has_wheel):
+        if releases.get(ask.name, _LATER_THAN_ANY) == _LATER_THAN_ANY:
+            releases[ask.name] = (ask.likely_version if ask.is_capped else None) or _LATER_THAN_ANY
+    return releases
+
+
+def _has(wanted: Requirement, draft: Draft, conda: Solved | None) -> bool:
+    """Whether conda brings such a release, before pip starts."""
+    if conda and conda.packages:
+        return any(each.name == wanted.name and wanted.accepts(each.version) for each in conda.packages)
+    lines = filter(None, (entry.requirement for entry in draft.named(wanted.name, Section.CONDA)))
+    return any(not wanted.specifier or (line.is_capped and wanted.accepts(line.likely_version)) for line in lines)
+
+
+def _suits(tool: Requirement, draft: Draft, conda: Solved | None) -> bool:
+    """One of which any release will do may come with another package, where no solver says."""
+    return _has(tool, draft, conda) or not (tool.specifier or (conda and conda.packages))

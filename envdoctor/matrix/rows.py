@@ -210,6 +210,19 @@ class Dependencies(Row):
     bounds: tuple[str, ...]  # as its metadata has them
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class SourceBuild(Row):
+    """Releases that come only as source, and that today's build tools refuse."""
+
+    package: str
+    python: str  # where the tools that conda brings unasked are too new
+    fails: str
+    example: str  # a release and a Python, with which the row is proved
+    versions: str = ""
+    builds_with: tuple[str, ...] = ()  # packages of conda's with which it still builds
+    instead: str | None = None  # a pin that needs none of them
+
+
 TABLES: dict[str, tuple[str, type[Row]]] = {
     "levels": ("cuda", Level),
     "floors": ("cuda", Floor),
@@ -230,6 +243,7 @@ TABLES: dict[str, tuple[str, type[Row]]] = {
     "advice": ("advice", Advice),
     "providers": ("advice", Provider),
     "dependencies": ("dependencies", Dependencies),
+    "source_builds": ("source_builds", SourceBuild),
     "images": ("images", ImageForm),
     "image_releases": ("images", ImageRelease),
     "image_drivers": ("images", ImageDrivers),
