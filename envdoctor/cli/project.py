@@ -50,11 +50,8 @@ def print_grids(paths: Sequence[str], examiner: Examiner, output_format: Format)
     elif output_format == "github":
         for grid in found:
             level = "error" if grid.verdict == "error" else "notice"
-            print(
-                annotation(
-                    level, ": ".join(filter(None, (grid.summary, grid.fault))), file=grid.files[0], title="envdoctor"
-                )
-            )
+            sentence = ": ".join(filter(None, (grid.summary, grid.fault)))
+            print(annotation(level, "\n".join([sentence, *grid.warnings]), file=grid.files[0], title="envdoctor"))
     else:
         page = Page()
         add_grids(page, found, version)

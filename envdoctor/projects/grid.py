@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from envdoctor.model.causes import Cause
-from envdoctor.model.findings import Report
+from envdoctor.model.findings import Finding, Report
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.text_enum import TextEnum
@@ -33,6 +33,7 @@ _CARDS_IN_A_MACHINE = 8  # so that no service asks for one that is not there
 
 class Cell(TextEnum):
     RUNS = "yes"
+    WARNED = "yes*"  # unless what a warning says comes true
     SLOW = "slow"  # it compiles its kernels at the first start
     FAILS = "no"
     UNKNOWN = "?"
@@ -47,6 +48,7 @@ class Grid:
     rows: dict[str, tuple[Cell, ...]]
     summary: str
     fault: str | None = None  # where it runs nowhere, why not on a common machine
+    warnings: tuple[str, ...] = ()  # of the cells that are marked so
 
     @property
     def is_telling(self) -> bool:
@@ -55,7 +57,7 @@ class Grid:
     @property
     def verdict(self) -> str:
         cells = {cell for row in self.rows.values() for cell in row}
-        return "ok" if cells & {Cell.RUNS, Cell.SLOW} else "unknown" if Cell.UNKNOWN in cells else "error"
+        return "ok" if cells & {Cell.RUNS, Cell.WARNED, Cell.SLOW} else "unknown" if Cell.UNKNOWN in cells else "error"
 
 
 def _cell(report: Report) -> Cell:
@@ -64,7 +66,14 @@ def _cell(report: Report) -> Cell:
     causes = {finding.cause for finding in report.findings if finding.severity != "info"}
     if Cause.PTX_JIT_ONLY in {finding.cause for finding in report.findings}:
         return Cell.UNKNOWN if Cause.KNOWN_BUG in causes else Cell.SLOW  # such a start often ends in that bug
-    return Cell.RUNS
+    return Cell.WARNED if _warnings(report) else Cell.RUNS
+
+
+def _warnings(report: Report) -> list[Finding]:
+    """Not those about a way to install which nobody has to take."""
+    others = tuple(f"In {setup.file}" for setup in report.setups)
+    findings = (each for each in report.findings if each.severity == "warning")
+    return [finding for finding in findings if not finding.summary.startswith(others)]
 
 
 def _spans(names: Sequence[str], chosen: Sequence[str]) -> str:
@@ -74,6 +83,9 @@ def _spans(names: Sequence[str], chosen: Sequence[str]) -> str:
 
 
 def _summary(rows: dict[str, tuple[Cell, ...]], drivers: Sequence[str], choice: str) -> str:
+    is_warned = any(Cell.WARNED in row for row in rows.values())
+    rows = {name: tuple(Cell.RUNS if cell is Cell.WARNED else cell for cell in row) for name, row in rows.items()}
+
     def best(row: tuple[Cell, ...]) -> Cell:
         return min(row, key=[Cell.RUNS, Cell.SLOW, Cell.UNKNOWN, Cell.FAILS, Cell.NO_SUCH_MACHINE].index)
 
@@ -83,7 +95,8 @@ def _summary(rows: dict[str, tuple[Cell, ...]], drivers: Sequence[str], choice: 
     floors = [row.index(best(row)) for row in working if Cell.FAILS in row[: row.index(best(row))]]
     driver = f", driver {drivers[max(floors)]} or later" if floors else ""
     parts = [
-        named[Cell.RUNS] and f"runs on {named[Cell.RUNS]}{driver}{choice}",
+        named[Cell.RUNS]
+        and f"runs on {named[Cell.RUNS]}{driver}{choice}{', but see the warnings' if is_warned else ''}",
         named[Cell.SLOW] and f"starts slowly on {named[Cell.SLOW]}",
         named[Cell.UNKNOWN] and f"not known for {named[Cell.UNKNOWN]}",
         named[Cell.FAILS] and (f"not on {named[Cell.FAILS]}" if working or named[Cell.UNKNOWN] else "runs on no card"),
@@ -103,7 +116,7 @@ def _says_something_of_cards(each: Judged) -> bool:
 def _grid(part: Part, examiner: Examiner) -> Grid | None:
     matrix = examiner.matrix
     drivers = tuple(map(str, dict.fromkeys((*_BRANCHES, matrix.levels[-1].branch))))
-    rows, fault, files = {}, None, dict[str, None]()
+    rows, fault, files, warnings = {}, None, dict[str, None](), dict[object, str]()
     takes_a_choice = False
     for name, card in GENERATIONS.items():
         cells = []
@@ -119,6 +132,8 @@ def _grid(part: Part, examiner: Examiner) -> Grid | None:
             if not any(map(_says_something_of_cards, survey.setups)):
                 return None
             cells.append(_cell(report))
+            for warning in _warnings(report) if cells[-1] is Cell.WARNED else ():
+                warnings.setdefault((warning.cause, warning.subject), warning.summary)
             files |= dict.fromkeys(each.setup.file for each in survey.setups if _says_something_of_cards(each))
             fails = any(each.report.count("error") for each in survey.setups)
             takes_a_choice |= fails and cells[-1] is not Cell.FAILS
@@ -126,6 +141,7 @@ def _grid(part: Part, examiner: Examiner) -> Grid | None:
         rows[name] = tuple(cells)
     choice = ", each with the file, extra or service that suits it" if takes_a_choice else ""
     grid = Grid(tuple(files), examiner.platform, drivers, rows, _summary(rows, drivers, choice))
+    grid = replace(grid, warnings=tuple(warnings.values()))
     return replace(grid, fault=fault) if grid.verdict == "error" else grid
 
 
@@ -142,6 +158,6 @@ def grids(parts: Sequence[Part], examiner: Examiner) -> list[Grid]:
     """Files with the same grid share it."""
     unlike: dict[object, Grid] = {}
     for grid in filter(None, (_grid(each, examiner) for part in parts for each in _alternatives(part))):
-        key = (tuple(grid.rows.values()), grid.summary, grid.fault)
+        key = (tuple(grid.rows.values()), grid.summary, grid.fault, grid.warnings)
         unlike[key] = replace(grid, files=(*unlike[key].files, *grid.files)) if key in unlike else grid
     return list(unlike.values())

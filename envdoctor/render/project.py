@@ -53,6 +53,8 @@ def add_grids(page: Page, grids: Sequence[Grid], version: str) -> None:
         if grid.is_telling:
             for name, *cells in (_heading(grid), *_rows(grid)):
                 page.verbatim(name.ljust(20) + "".join(cell.ljust(6) for cell in cells), 2)
+            for warning in grid.warnings:
+                page.text(f"{warning}.", label="*")
             page.blank()
     page.text(_footing(grids, version))
 
@@ -62,6 +64,7 @@ def grids_markdown(grids: Sequence[Grid], version: str) -> str:
     for grid in grids:
         lines += [f"**{markdown.escape(', '.join(grid.files))}:** {markdown.escape(_sentence(grid))}"]
         lines += markdown.table(_heading(grid), _rows(grid)) if grid.is_telling else [""]
+        lines += [line for warning in grid.warnings for line in (markdown.escape(f"* {warning}."), "")]
     return markdown.joined([*lines, _footing(grids, version)])
 
 
@@ -70,6 +73,7 @@ def grids_html(grids: Sequence[Grid], version: str) -> str:
     for grid in grids:
         parts.append(html.paragraph(f"{', '.join(grid.files)}: {_sentence(grid)}"))
         parts.append(html.table([_heading(grid), *_rows(grid)] if grid.is_telling else []))
+        parts += [html.paragraph(f"* {warning}.") for warning in grid.warnings]
     return html.document("".join([*parts, html.paragraph(_footing(grids, version))]))
 
 

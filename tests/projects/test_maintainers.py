@@ -59,3 +59,13 @@ def test_a_slow_start_that_often_fails_is_not_shown_as_only_slow(cli):
 def test_a_package_that_only_can_use_a_card_gets_no_grid(cli):
     write(".", {"requirements.txt": "numba==0.56.4"})
     assert cli("check", ".", "--all-gpus", "--platform", "linux-64", "--format", "json").json["grids"] == []
+
+
+def test_a_cell_with_a_warning_is_marked_and_the_warning_is_given(cli):
+    write(".", {"requirements.txt": "tensorflow==2.10.1"})
+    (grid,) = cli("check", ".", "--all-gpus", "--platform", "linux-64", "--format", "json").json["grids"]
+    assert set(grid["rows"]["Turing"]) == {"yes*"} and "but see the warnings" in grid["summary"]
+    assert any("only if the machine has CUDA 11" in warning for warning in grid["warnings"])
+    assert (
+        "* tensorflow 2.10.1 runs on the GPU only if" in cli("check", ".", "--all-gpus", "--platform", "linux-64").out
+    )
