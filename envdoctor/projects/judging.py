@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from envdoctor.matrix import Matrix
+from envdoctor.matrix.package_rows import Trait
 from envdoctor.model.causes import Cause
 from envdoctor.model.containers import CAPABILITIES, IMAGE, RESERVATION
 from envdoctor.model.findings import Finding, Report
@@ -116,6 +117,7 @@ class Examiner:
             findings = [_located(each, contents, setup) for each in report.findings if self._concerns(each, report)]
             findings = [_with_no_other_in_sight(each, report) for each in findings]
             notes = (*report.notes, *contents.remarks, *(resolver.remarks if resolver else self._ranges(contents)))
+            notes += tuple(self._new_interfaces(contents))
             gaps = (*report.not_checked, *(resolver.gaps if resolver else ()))
             findings += [each for each in others if each.cause not in self.ignore]
             report = replace(report, findings=tuple(findings), notes=notes, not_checked=gaps)
@@ -167,6 +169,14 @@ class Examiner:
                 python = f" for Python {short(contents.python)}" if is_for_pip else ""
                 assumed = ", which is assumed" if python and not contents.python_from else ""
                 yield f"{held.word.place} pins no release of {name}; {held.package.version} is what an installer would take today{python}{assumed}, unless another package holds it back; --resolve tells."
+
+    def _new_interfaces(self, contents: Contents) -> Iterator[str]:
+        """A project that was written before a break gets the release after it, if its line is open."""
+        for name, held in contents.held.items():
+            profile = self.matrix.catalog.identify(name) if held.line and not held.is_pinned else None
+            row = profile.trait(Trait.NEW_INTERFACE, held.package.version) if profile else None
+            if row and row.summary:
+                yield f"{held.word.place} gets {held.package.label} today, where {row.summary}."
 
 
 def _with_no_other_in_sight(finding: Finding, report: Report) -> Finding:

@@ -16,6 +16,7 @@ _ALL_WELL = "Nothing is wrong: GPU work should run here."
 _EDIT_LINES_SHOWN = 30
 _FILES_ARE_WELL = "Nothing is wrong: what these files install is predicted to run here."
 _FILES_HAVE_NO_GPU_PACKAGE = "Nothing is wrong, but these files name no GPU package; --resolve also sees indirect ones."
+_STOP_A_PROJECT = (Cause.PACKAGE_MISMATCH, Cause.PLATFORM_UNSUPPORTED)
 _KEEP_OFF_THE_GPU = (Cause.NO_KERNEL_FOR_GPU, Cause.DRIVER_TOO_OLD, Cause.LIBRARY_MISSING, Cause.CPU_ONLY_BUILD)
 
 
@@ -26,6 +27,8 @@ def headline(report: Report) -> str:
         return "The job ran to its end, and its log shows no fault of the set-up."
     if not report.count("error") and any(s.verdict == "error" and "cpu" not in s.variant for s in report.setups):
         return "One way to install is predicted to run here, but not every one: see the list below."
+    if report.verdict == "ok" and any(setup.verdict == "unknown" for setup in report.setups):
+        return "One way to install is predicted to run here; another could not be judged: see the list below."
     if not report.findings:
         if report.extra:
             return "This configuration likely fits."
@@ -41,6 +44,8 @@ def headline(report: Report) -> str:
         return f"{first.summary}. Nothing stops other GPU work."
     if first.severity == "warning" and first.subject and _is_in_doubt(report, first.subject):
         return f"GPU work may fail: {first.summary}."
+    if report.facts.origin is Origin.PROJECT and first.severity == "warning" and first.cause in _STOP_A_PROJECT:
+        return "The GPU builds suit this machine, but what these files name may fail to install or to import."
     if warnings := report.count("warning"):
         return f"Nothing stops GPU work, but see the {plural(warnings, 'warning').removeprefix('1 ')} below."
     return _all_well(report)
@@ -55,7 +60,7 @@ def _others_that_fail(report: Report) -> str:
     failing = dict.fromkeys(finding.subject for finding in report.findings if finding.severity == "error")
     others = [name for name in list(failing)[1:] if name and report.facts.flavours(name)]
     return (
-        f" So will {', '.join(others)}."
+        f" It will fail in {', '.join(others)} too."
         if others and next(iter(failing)) not in (IMAGE, FOR_OTHER_SYSTEMS, REFUSED_BY)
         else ""
     )

@@ -216,8 +216,8 @@ def _supplying(case: Case, package: Package, profile: PackageProfile) -> Remedy:
         # The first release of a series has more than once had an extra that does not install.
         pin = build.pin if build.pin and pair(build.pin) == pair(version) and "*" not in build.pin else version
         wanted = pins.pip_pins(profile, replace(build, pin=pin, needs=()), case.snapshot, case.matrix)
-        return case.install("Let pip bring them", wanted)
+        return case.install("Ask for the extra that brings NVIDIA's libraries", wanted)
     command = case.command("envdoctor", "env", f"{package.family}=={short(version)}", "-o", "environment.yml")
     if case.snapshot.container:
         return Remedy(f"Start from an image with the libraries of CUDA {major(package.cuda)} and cuDNN")
-    return Remedy("Let conda bring them", commands=(command,))
+    return Remedy("Write a conda file that brings NVIDIA's libraries", commands=(command,))

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.projects.helpers import builds, errors
+from tests.helpers import write
+from tests.projects.helpers import builds, errors, hardware
 
 INDEX = "https://download.pytorch.org/whl/"
 PROJECT = '[project]\nname = "lab"\nversion = "1"\nrequires-python = ">=3.10"\n'
@@ -333,3 +334,16 @@ def test_the_makers_own_install_command_gets_companions_that_its_index_has(check
     command = f"pip install torch torchvision torchaudio --index-url https://download.pytorch.org/whl/{variant}\n"
     result = check({"install.sh": command})
     assert result.faults == [] and builds(result)["torchaudio"][0].startswith(release)
+
+
+def test_an_open_line_is_told_of_the_break_that_lies_before_todays_release(cli):
+    write(".", {"open.txt": "torch\ntorchaudio\n", "pinned.txt": "torch==2.8.0\ntorchaudio==2.8.0\n"})
+    machine = hardware("RTX 4090", "580")
+    assert "torchcodec" in cli("check", "open.txt", *machine).out
+    assert "torchcodec" not in cli("check", "pinned.txt", *machine).out
+
+
+def test_a_helper_that_will_break_on_import_is_not_said_to_stop_nothing(cli):
+    write(".", {"requirements.txt": "tensorflow[and-cuda]==2.15.1\ntensorflow-probability\n"})
+    said = cli("check", "requirements.txt", *hardware("RTX 4090", "580")).out
+    assert "may fail to install" in said and "+ tensorflow-probability<0.24" in said
