@@ -52,6 +52,19 @@ class Answer:
         return {package.name: package.version or "" for package in self.solved.packages}
 
 
+@dataclass(frozen=True)
+class _LeftOut:
+    """What one round of solving showed. It holds for any question with the same setting and those lines."""
+
+    setting: tuple[object, ...]
+    lines: frozenset[str]
+    names: frozenset[str]
+    sources: tuple[str, ...]
+
+    def applied_to(self, question: Question) -> Question:
+        return replace(question, without=question.without | self.names, sources=(*question.sources, *self.sources))
+
+
 def _line(requirement: Requirement, specifier: str | None = None) -> str:
     extras = f"[{','.join(requirement.extras)}]" if requirement.extras else ""
     return requirement.name + extras + (requirement.specifier if specifier is None else specifier)
@@ -82,6 +95,7 @@ class PipSolver:
     reach: Reach
     say: Callable[[str], None]
     _answers: dict[Question, Answer] = field(default_factory=dict)
+    _left_out: list[_LeftOut] = field(default_factory=list)
 
     def solve(
         self,
@@ -197,6 +211,10 @@ class PipSolver:
         self, question: Question, unreached: Collection[str], earlier_python: str | None
     ) -> tuple[Question, Answer]:
         """A package that comes only as source is left out. One that had a wheel until Python moved is not."""
+        setting = (question.python, question.options, earlier_python, *unreached)
+        for known in self._left_out:
+            if known.setting == setting and known.lines <= {*question.wanted} and known.names - question.without:
+                question = known.applied_to(question)
         for _ in range(_MOST_ROUNDS):
             answer = self._ask(question)
             names = set(map(normalise, _NO_WHEEL.findall(answer.said)))
@@ -215,7 +233,9 @@ class PipSolver:
             if answer.solved.status != "unsolvable" or names <= question.without:
                 break
             sources = (spec for spec in _AS_SOURCE.findall(answer.said) if name_of(spec) in names)
-            question = replace(question, without=question.without | names, sources=(*question.sources, *sources))
+            lines = frozenset(line for line in question.wanted if name_of(line) in answer.solved.blamed | names)
+            self._left_out.append(_LeftOut(setting, lines or frozenset(question.wanted), frozenset(names), (*sources,)))
+            question = self._left_out[-1].applied_to(question)
         return question, answer
 
     def _may_be_on(self, hosts: Collection[str], name: str, is_withdrawn: bool) -> bool:
