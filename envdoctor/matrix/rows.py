@@ -130,6 +130,7 @@ class KnownBug(Row):
     installer: Literal["pip", "conda"] | None = None  # where only its builds have the defect
     beside: dict[str, str] = field(default_factory=dict)
     without: tuple[str, ...] = ()  # it holds only where one of these is not installed
+    of_default_build: bool = False  # of what pip's default index gives; once that is installed, its files tell
     unless_set: str | None = None  # a variable that works around it
     message: str | None = None
     needles: tuple[str, ...] = ()

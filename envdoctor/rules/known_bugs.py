@@ -27,6 +27,8 @@ def known_bugs(case: Case) -> Iterator[Finding]:
             continue
         if bug.installer and package and package.installer != bug.installer:
             continue
+        if bug.of_default_build and not (all(map(_is_default_build, beside)) if beside else _is_default_build(package)):
+            continue
         if is_installed and _on_this_machine(case, bug) and _in_these_versions(snapshot, bug, package, beside):
             yield _finding(case, bug, package, beside)
 
@@ -50,6 +52,10 @@ def _lacks_one(snapshot: Snapshot, bug: KnownBug, package: Package | None) -> bo
     """A report's list may be partial, and conda's packages have other names."""
     is_certain = snapshot.origin is not Origin.REPORT and package and package.location and package.installer != "conda"
     return bool(is_certain) and not all(map(snapshot.named, bug.without))
+
+
+def _is_default_build(package: Package | None) -> bool:
+    return bool(package and package.installer == "pip" and not package.location and "+" not in (package.version or ""))
 
 
 def _on_this_machine(case: Case, bug: KnownBug) -> bool:
