@@ -52,6 +52,8 @@ class Leftovers:
         for follower in self.catalog.built_on(self.profile.name):
             if follower.name in self.candidate.left_behind:
                 self._leave_behind(follower)
+            elif (0, 0) < pair(follower.packaging.ended_with) < pair(self.new.version):
+                self._leave_out_for_good(follower)
         is_same_cuda = old is not None and pair(old.cuda) == pair(self.new.cuda)
         if old and is_same_cuda and public(old.version) == self.new.version:
             return
@@ -96,6 +98,12 @@ class Leftovers:
         for entry in entries:
             self.draft.retire(entry, why)
         self.draft.warn(f"{reason}, so the file leaves it out. {how}.")
+
+    def _leave_out_for_good(self, follower: PackageProfile) -> None:
+        why = f"{follower.name} ended with {self.profile.name} {follower.packaging.ended_with}"
+        for entry in (entry for entry in self.untouched() if entry.name == follower.name):
+            self.draft.retire(entry, why)
+            self.draft.warn(f"{why}, so the file leaves it out. What the program takes from it must be replaced.")
 
     def _move_toolkit(self) -> None:
         """What is compiled beside a framework needs its CUDA, and conda holds only one."""

@@ -115,6 +115,9 @@ def wants_around(
             continue
         line = min(reversed(lines), key=lambda spec: name_of(spec) in profile.identity.parts, default="")
         wants.append(_as_in_the_file(profile, line, package, specs, catalog))
+    ends = (p.packaging.ended_with for p in catalog.built_on(framework.name) if p.name in map(name_of, specs))
+    if (last := min(filter(None, ends), key=pair, default=None)) and pair(last) < pair(wants[0].near):
+        wants[0] = replace(wants[0], near=last)
     return wants
 
 

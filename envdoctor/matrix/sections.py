@@ -87,6 +87,7 @@ class Packaging:
     needed_to_build: tuple[str, ...] = ()  # releases with no wheel, whose setup.py imports it and does not ask for it
     linux_only: bool = False  # pip has nothing of it that installs on Windows
     last_releases: dict[str, str] = field(default_factory=dict)  # of its distributions that were given up
+    ended_with: str | None = None  # the last series of its framework that it has a release for
     comes_with: tuple[str, ...] = ()  # an environment file's lines that belong to one build of it
     old_channels: tuple[str, ...] = ()  # conda channels that conda-forge's build takes the place of
     conda_cpu_marks: tuple[str, ...] = ()  # conda packages whose presence selects its CPU build

@@ -28,6 +28,7 @@ _MODULE = r"\w+(\.\w+)*"
 _BY_KEY = {
     **dict.fromkeys(("versions", "python", "cuda", "cc", "toolkits", "drivers", "cudnn"), _SPAN),
     **dict.fromkeys(("version", "linux", "windows", "first", "made_for", "fixed_in", "conda_stands_since"), _VERSION),
+    "ended_with": _VERSION,
     **dict.fromkeys(("pins", "needs", "framework", "companions", "package"), _PIN),
     **dict.fromkeys(("variants", "default", "variant"), r"cu\d{2,3}"),
     **dict.fromkeys(("built_on", "without", "conda_name", "aliases", "wheels", "conda_obsolete"), _PIP_NAME),
