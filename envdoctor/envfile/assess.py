@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from envdoctor.choose.pins import nvidia_wheel
+from envdoctor.envfile import casualties
 from envdoctor.envfile.candidate import ANY_PYTHON, nearest_python, pythons_in
-from envdoctor.envfile.casualties import fallen_back, given_up_flavours, pythons_of_pins, without_a_build_for_python
 from envdoctor.envfile.conda_solver import CondaSolver
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
@@ -142,9 +142,9 @@ class Assessor:
         faults += unsuitable_extras(draft, assessment.verdict, self.snapshot, self.matrix)
         faults += not_on_the_index(draft, parts, assessment.verdict)
         faults += no_longer_built(draft, parts, assessment.verdict, self.matrix)
-        faults += fallen_back(draft, parts.get(Section.PIP))
-        faults += given_up_flavours(draft, parts.get(Section.PIP), self.matrix)
-        faults += without_a_build_for_python(draft, parts.get(Section.CONDA), self.pip, self.matrix)
+        faults += casualties.fallen_back(draft, parts.get(Section.PIP))
+        faults += casualties.given_up_flavours(draft, parts.get(Section.PIP), self.matrix)
+        faults += casualties.without_a_build_for_python(draft, parts.get(Section.CONDA), self.pip, self.matrix)
         faults += second_copies(draft, parts.get(Section.CONDA), assessment.verdict, self.catalog)
         faults += unsuitable_nvrtc(assessment.verdict.packages, self.snapshot, self.matrix)
         for oddity in filter(None, (solved.oddity for solved in parts.values())):
@@ -169,7 +169,7 @@ class Assessor:
             profile = self.catalog.identify(package.name)
             spans = python_span(profile, package.version) if profile else []
             pythons = pythons & frozenset().union(*map(pythons_in, spans)) or pythons
-        for ask in pythons_of_pins(draft, self.matrix):
+        for ask in casualties.pythons_of_pins(draft, self.matrix):
             pythons = frozenset(each for each in pythons if ask.accepts(f"3.{each[1]}")) or pythons
         if pythons:
             return nearest_python(pythons)

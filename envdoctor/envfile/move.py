@@ -120,6 +120,8 @@ class _Move:
                 spec = f"{entry.name}=={public(theirs.exact)}{tag}"
             elif entry.section is Section.CONDA and not ours.build:
                 spec = f"{entry.name}={theirs.series}"
+        if ours and is_companion and entry.section is Section.CONDA and spec == ours.name and not theirs.is_capped:
+            return entry.spec
         marker = entry.spec.partition(";")[2].partition(" --")[0].strip()
         return f"{spec} ; {marker}" if marker else spec
 

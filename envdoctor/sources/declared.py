@@ -133,9 +133,13 @@ class Forecast:
         return replace(package, version=short(release.companions.get(package.name)) or None) if release else package
 
     def _conda_framework(self, requirement: Requirement, profile: PackageProfile) -> Package:
+        parts = (each.build for each in self._conda.values() if each.name in profile.identity.parts)
+        requirement = replace(requirement, build=requirement.build or next(filter(None, parts), None))
         cuda = cuda_from_tag(requirement.build) or short(
             self._pinned_by_conda(*profile.packaging.cuda_pinned_by, *SELECTORS)
         )
+        if not cuda and self.channel_of(profile) == FORGE:  # all of its builds in one environment share a CUDA major
+            cuda = next((str(major(tag)) for each in self._conda.values() if (tag := cuda_from_tag(each.build))), "")
         if (wanted := re.search(r"cuda(1\d)\*", requirement.build or "")) and major(cuda) != int(wanted[1]):
             cuda = wanted[1]
         own_line = self._pinned_by_conda(profile.name) if requirement.name in profile.identity.parts else None

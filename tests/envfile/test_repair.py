@@ -513,3 +513,30 @@ def test_a_companion_that_conda_forge_lacks_may_come_from_a_later_channel(repair
         ["python=3.7", "pytorch=1.10", "torchaudio", "cudatoolkit=10.2"], channels=["conda-forge", "pytorch"]
     )
     assert repair(text).out == text
+
+
+def test_a_package_that_has_ended_holds_its_framework_back_or_is_left_out(repair):
+    assert "torch==2.3.1" in repair("torch\ntorchtext==0.18.0\n", **ADA).out
+    result = repair(file_of(["python=3.10", "pytorch=2.2.0", "torchtext=0.17.0", "pytorch-cuda=12.1"]), **BLACKWELL)
+    assert "# - torchtext=0.17.0" in result.out and "torchtext ended with torch 2.3, so" in result.err
+
+
+def test_a_cuda_that_the_makers_channel_never_had_gives_way_to_one_that_it_has(repair):
+    result = repair(file_of(["python=3.10", "pytorch>=2.0", "torchvision>=0.15", "pytorch-cuda=12.8"]), **ADA)
+    assert {"pytorch-cuda=12.4", "torchvision>=0.15"} <= set(specs(result))
+
+
+def test_a_parts_build_string_settles_the_cuda_of_every_framework_from_conda_forge(repair):
+    lines = ["python=3.10", "jax=0.4.23", "jaxlib=0.4.23=cuda120*", "pytorch"]
+    said = repair(file_of(lines, channels=["conda-forge"]), **ADA).err
+    assert "jax 0.4.23 (CUDA 12.0)" in said and "CUDA 13" not in said
+
+
+def test_a_package_with_a_fixed_list_of_architectures_is_held_against_the_card(repair):
+    text = "torch==2.7.1+cu128\nmamba-ssm==2.2.2\n"
+    assert "mamba-ssm==2.2.6.post3" in repair(text, **BLACKWELL).out and "Unchanged" in repair(text, **ADA).err
+    assert "no kernels for Maxwell or Pascal" in repair("torch==2.5.1\nmamba-ssm==2.2.2\n").err
+
+
+def test_a_decoder_for_cuda_13_is_held_back_beside_a_torch_for_cuda_12(repair):
+    assert "torchcodec>=0.12,<0.14" in repair("torch==2.14.1\ntorchcodec==1.0.0\n").out
