@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from envdoctor.envfile import cures, exports
 from envdoctor.envfile.assess import Assessment, Assessor
@@ -51,6 +52,7 @@ class Composer:
     python: str | None = None  # where the user named one, which then never moves
     _chosen: dict[str, Want] = field(default_factory=dict)
     _before: dict[str, Package] = field(default_factory=dict)
+    _never_solved: bool = False  # not even as the user had it
     _reasons: list[str] = field(default_factory=list)
 
     @property
@@ -66,6 +68,7 @@ class Composer:
         if as_it_is and as_it_is.unsolvable and not (draft.is_yaml or self.python):
             as_it_is = self._on_another_python(draft) or as_it_is
         if as_it_is:
+            self._never_solved = bool(as_it_is.unsolvable)
             solved = as_it_is.parts[Section.PIP].packages if Section.PIP in as_it_is.parts else ()
             draft.solved_before = {package.name: package.version or "" for package in solved}
             for name in list(self._chosen):
@@ -149,7 +152,8 @@ class Composer:
         reasons: list[str] = []
         flawed: list[Outcome] = []  # these work, with a known bug that another choice may be free of
         for candidate in self._candidates(draft):
-            self.say("Trying " + " ".join([*candidate.conda, *candidate.pip, *others][:4]))
+            lines = (line.partition(" @ ")[0] for line in (*candidate.conda, *candidate.pip, *others))
+            self.say("Trying " + " ".join(islice(lines, 4)))
             try:
                 outcome = self._settled(moved(draft, candidate, self._before, python, self._catalog), others, candidate)
                 if not outcome.flawed & {*self._chosen, *candidate.frameworks}:
@@ -164,8 +168,9 @@ class Composer:
                     raise
                 if self._lacks_companions(rejection, candidate, draft):
                     return self._first_that_works(draft, others, python)
+                is_unsolvable = self._never_solved and bool(rejection.assessment and rejection.assessment.unsolvable)
                 reasons.append(str(rejection))
-                is_about_our_choice = rejection.fault.framework is not None
+                is_about_our_choice = rejection.fault.framework is not None and not is_unsolvable
             self.say(f"  no: {textwrap.shorten(reasons[-1], 200, placeholder=' ...')}")
             if reasons[-3:] == reasons[-1:] * 3 and not is_about_our_choice:
                 break
