@@ -113,7 +113,7 @@ def command(
         outcome.unverified.append(_NO_DRIVER)
 
     recipes = {path: _recipe(want, outcome, facts, matrix) for path, want in destination.scripts.items()}
-    is_written = destination.write(outcome, recipes)
+    is_written = destination.write(outcome, recipes, draft.document.line_end)
     if defaults.format(output_format) == "json":
         _print_json(outcome, output, recipes)
     else:
@@ -139,14 +139,14 @@ class _Destination:
             for path in (*self.scripts, *([] if self._is_in_place else [self.output])):
                 refuse_overwrite(path)
 
-    def write(self, outcome: Outcome, recipes: dict[str, str]) -> bool:
+    def write(self, outcome: Outcome, recipes: dict[str, str], line_end: str) -> bool:
         if self.output == "-" and recipes:
             outcome.warnings.append(
                 "This is only the build environment; with -o FILE, the recipe is written beside it."
             )
         if self.output == "-" or (self._is_in_place and not outcome.is_changed):
             return False
-        for path, text in {self.output: outcome.text, **recipes}.items():
+        for path, text in {self.output: outcome.text.replace("\n", line_end), **recipes}.items():
             write_atomically(path, text, replace=self.force)
         return True
 

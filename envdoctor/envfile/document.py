@@ -10,7 +10,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from envdoctor.files import MIB, InputError, parse_yaml, read_text
+from envdoctor.files import MIB, InputError, decode, parse_yaml, read_bytes, unfenced
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.text_enum import TextEnum
 
@@ -70,6 +70,7 @@ class Document:
     keys: dict[str, int] = field(default_factory=dict)  # the line of each top-level key
     pip_headings: list[int] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # included files that are not there
+    line_end: str = "\n"
 
 
 def short_name(spec: str) -> str:
@@ -80,16 +81,18 @@ def short_name(spec: str) -> str:
 
 
 def read_base(path: str) -> Document:
-    text = _read(path)
+    data = read_bytes(path, _MAX_BYTES)
+    text = _as_text(data)
     is_yaml = path.lower().endswith((".yml", ".yaml")) or re.search(r"^dependencies\s*:", text, re.M)
     document = parse_environment(text, path) if is_yaml else parse_requirements(text)
+    document.line_end = "\r\n" if b"\r\n" in data.replace(b"\0", b"") else "\n"
     seen = [os.path.realpath(path)]
     document.entries = list(_with_included(document, document.entries, os.path.dirname(path), seen))
     return document
 
 
-def _read(path: str) -> str:
-    return read_text(path, _MAX_BYTES).replace("\u00a0", " ")
+def _as_text(data: bytes) -> str:
+    return unfenced(decode(data)).replace("\u00a0", " ")
 
 
 def _with_included(document: Document, entries: list[Entry], folder: str, seen: list[str]) -> Iterator[Entry]:
@@ -106,7 +109,8 @@ def _with_included(document: Document, entries: list[Entry], folder: str, seen: 
             if len(seen) > _MAX_INCLUDES:
                 raise InputError(f"{path}: more than {_MAX_INCLUDES} files are included")
             origin = entry.included_from or name
-            inner = [replace(e, line=entry.line, included_from=origin) for e in parse_requirements(_read(path)).entries]
+            included = parse_requirements(_as_text(read_bytes(path, _MAX_BYTES)))
+            inner = [replace(each, line=entry.line, included_from=origin) for each in included.entries]
             yield from _with_included(document, inner, os.path.dirname(path), seen)
 
 

@@ -134,3 +134,11 @@ def test_a_redirected_file_is_utf_8_in_any_locale(tmp_path):
     variables = {**os.environ, "PYTHONIOENCODING": "ascii", "PYTHONPATH": str(ROOT)}
     ran = subprocess.run([sys.executable, "-m", "envdoctor", *words], env=variables, capture_output=True, check=False)
     assert "für Zoë" in ran.stdout.decode()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_repaired_file_keeps_its_line_ends(cli, encoding):
+    Path("base.txt").write_bytes("scipy\r\ntorch==2.5.1\r\n".encode(encoding))
+    cli("env", "--base", "base.txt", "--gpu", "RTX 5090", "--driver", "580", "--no-verify", "-o", "new.txt")
+    written = Path("new.txt").read_bytes()
+    assert b"scipy\r\n" in written and written.count(b"\n") == written.count(b"\r\n")
