@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from envdoctor.envfile.assess import Assessment
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
@@ -25,11 +27,28 @@ def build_afterwards(draft: Draft, assessment: Assessment, snapshot: Snapshot, c
             for entry in (entry for entry in draft.named(pin.name, Section.PIP) if _is_of(entry, pin)):
                 reasons.append(f"{entry.name} imports {profile.name} while it is built, before pip has installed that")
                 if not _take_a_wheel(entry, framework, draft, snapshot, catalog):
-                    command = f'pip install --no-build-isolation "{entry.spec}"'
-                    draft.retire(entry, f"afterwards: {command}")
-                    draft.warn(f"{entry.name} is left out. Once the environment is made, and with nvcc, run: {command}")
-                    draft.needs_later_steps = True
-    return reasons
+                    _put_off(entry, draft)
+    return reasons + list(_built_against_another(draft, assessment, catalog))
+
+
+def _put_off(entry: Entry, draft: Draft) -> None:
+    command = f'pip install --no-build-isolation "{entry.spec}"'
+    draft.retire(entry, f"afterwards: {command}")
+    draft.warn(f"{entry.name} is left out. Once the environment is made, and with nvcc, run: {command}")
+    draft.needs_later_steps = True
+
+
+def _built_against_another(draft: Draft, assessment: Assessment, catalog: Catalog) -> Iterator[str]:
+    """That may happen to be the file's own release, so a file that needs no other change only gets a warning."""
+    for profile in catalog.profiles_of(assessment.verdict.frameworks) if not draft.has_links else ():
+        for pin in map(Requirement.parse, profile.packaging.built_apart):
+            for entry in (entry for entry in draft.named(pin.name, Section.PIP) if _is_of(entry, pin)):
+                fault = f"pip builds {entry.name} against the newest {profile.name}, whichever the file has"
+                if draft.has_moved and draft.is_yaml:
+                    _put_off(entry, draft)
+                    yield fault
+                else:
+                    draft.warn(f"{fault}. If its import fails, install it again with --no-build-isolation.")
 
 
 def _is_of(entry: Entry, pin: Requirement) -> bool:

@@ -30,6 +30,7 @@ _BY_KEY = {
     **dict.fromkeys(("version", "linux", "windows", "first", "made_for", "fixed_in", "conda_stands_since"), _VERSION),
     "ended_with": _VERSION,
     **dict.fromkeys(("pins", "needs", "framework", "companions", "package"), _PIN),
+    **dict.fromkeys(("needed_to_build", "built_apart"), _PIN),
     **dict.fromkeys(("variants", "default", "variant"), r"cu\d{2,3}"),
     **dict.fromkeys(("built_on", "without", "conda_name", "aliases", "wheels", "conda_obsolete"), _PIP_NAME),
     **dict.fromkeys(("selector", "conda_stands_for", "conda_cpu_marks", "brought_by", "imported_by"), _PIP_NAME),

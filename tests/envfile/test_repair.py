@@ -540,3 +540,9 @@ def test_a_package_with_a_fixed_list_of_architectures_is_held_against_the_card(r
 
 def test_a_decoder_for_cuda_13_is_held_back_beside_a_torch_for_cuda_12(repair):
     assert "torchcodec>=0.12,<0.14" in repair("torch==2.14.1\ntorchcodec==1.0.0\n").out
+
+
+def test_a_line_that_pip_would_build_against_another_torch_waits_or_is_warned_of(repair):
+    text = file_of(["python=3.10", "pytorch=2.4.0", "pytorch-cuda=12.1"], ["mamba-ssm"])
+    assert "install it again with --no-build-isolation" in repair(text, **ADA).err
+    assert '# - mamba-ssm  # afterwards: pip install --no-build-isolation "mamba-ssm"' in repair(text, **BLACKWELL).out
