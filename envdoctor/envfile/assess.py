@@ -153,6 +153,7 @@ class Assessor:
             else:
                 assessment.verdict.warnings.append(f"{oddity}.")
         if not solved:
+            faults += self._brought_a_conflict(draft, parts.get(Section.CONDA))
             faults += self._not_on_its_channel(forecast, by_conda)
         if is_python_known:
             faults += self._without_build(assessment, by_pip, [] if solved else by_conda)
@@ -284,6 +285,15 @@ class Assessor:
                 if series and major(series) != major(release.cudnn):
                     summary = f"{package.label} needs cuDNN {major(release.cudnn)}, and the file has {entry.spec}"
                     yield Fault(summary, profile.name)
+
+    def _brought_a_conflict(self, draft: Draft, conda: Solved | None) -> Iterator[Fault]:
+        """conda-forge alone proves nothing of a file with other channels, unless only a bound of ours is in its way."""
+        helpers = (e for e in draft.live(Section.CONDA) if e.is_ours and e.name in _OFTEN_FROM_CONDA)
+        for entry in (entry for entry in helpers if conda and entry.name in conda.blamed):
+            unbounded = draft.copy()
+            unbounded.change(entry, entry.name)
+            if conda and self.solve_conda(unbounded).packages:
+                yield Fault(f"{entry.spec} does not go with the other conda packages ({conda.detail})")
 
     def _not_on_its_channel(self, forecast: Forecast, by_conda: Sequence[Package]) -> Iterator[Fault]:
         """Of frameworks only: a companion may come from a later channel of the file."""

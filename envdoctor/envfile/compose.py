@@ -32,6 +32,7 @@ from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import cuda_from_tag, pair
 
 MAX_ATTEMPTS, _MAX_CURES, _OTHER_PYTHONS = 8, 24, 6
+_MOST_SECONDS_IN_VAIN = 100  # conda can take a minute to word one failure
 _PARTIAL_MIRROR = "(If your channel is a partial mirror, --no-verify leaves the solver out.)"
 
 
@@ -243,6 +244,11 @@ class Composer:
             if exports.free_unseen_pins(draft, assessment, self.assessor.matrix):
                 continue
             fault = self._first_fault(assessment, draft)
+            if assessment.unsolvable and self.assessor.conda.seconds_in_vain > _MOST_SECONDS_IN_VAIN:
+                reason = f"it does not solve ({assessment.unsolvable[1].detail})"
+                raise JobError(
+                    f"{reason}. Minutes of looser pins did not cure that, so nothing was written.{_hint(reason)}"
+                )
             if fault is None and (
                 reasons := build_afterwards(draft, assessment, self.assessor.snapshot, self._catalog)
             ):

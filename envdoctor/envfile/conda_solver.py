@@ -6,6 +6,8 @@ import json
 import os
 import re
 import tempfile
+import textwrap
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -20,6 +22,17 @@ _UNSOLVABLE = r"solver_problems|could not solve|not available from|unsatisfiable
 # Only the first solve fetches an index. One that takes long after that is libmamba wording a failure, for many minutes.
 _SHORT_SECONDS = 60
 _Words = tuple[str, ...]
+_DEAD_END = re.compile(r"does not exist|is not installable|which conflicts")
+_GIST_LETTERS = 300
+
+
+def _gist(complaint: str) -> str:
+    """libmamba draws a tree of all that it tried, in which the dead ends come late."""
+    lines = (" ".join(re.sub(r'[^ -~]|"', " ", line).split()) for line in complaint.split("\\n"))
+    ends = (re.sub(r" because there.*| with any installable.*|[;.]$| =?\*(?![\w*])", "", line) for line in lines)
+    found = list(dict.fromkeys(filter(_DEAD_END.search, ends)))
+    found.sort(key=lambda line: "does not exist" not in line)
+    return textwrap.shorten("; ".join(found), _GIST_LETTERS, placeholder=" ...")
 
 
 @dataclass
@@ -28,6 +41,7 @@ class CondaSolver:
     catalog: Catalog
     reach: Reach
     say: Callable[[str], None]
+    seconds_in_vain: float = 0
     _answers: dict[tuple[_Words, _Words], Solved] = field(default_factory=dict)
 
     def solve(self, forecast: Forecast) -> Solved:
@@ -49,15 +63,20 @@ class CondaSolver:
             return skipped
         solved = self._solved((FORGE,), specs, _SHORT_SECONDS)
         if solved.status != "solved":
-            why = "has no solution" if solved.status == "unsolvable" else f"gave no answer ({solved.detail})"
-            return replace(skipped, detail=f"{skipped.detail}; conda-forge alone {why}")
+            why = "has no solution" if solved.status == "unsolvable" else "gave no answer"
+            detail = f"{skipped.detail}; conda-forge alone {why} ({solved.detail})"
+            return replace(skipped, detail=detail, blamed=solved.blamed)
         if [*map(channel_name, forecast.declaration.channels[:1])] == [FORGE]:
             return replace(solved, detail=f"{solved.detail}, on conda-forge alone")
         return replace(solved, status="unverified", detail=f"{skipped.detail}; conda-forge alone has a solution")
 
     def _solved(self, channels: _Words, specs: _Words, seconds: int = SOLVE_SECONDS) -> Solved:
         if (channels, specs) not in self._answers:
-            self._answers[channels, specs] = self._run(channels, specs, _SHORT_SECONDS if self._answers else seconds)
+            is_first, started = not self._answers, time.monotonic()
+            solved = self._answers[channels, specs] = self._run(
+                channels, specs, seconds if is_first else _SHORT_SECONDS
+            )
+            self.seconds_in_vain += 0 if is_first or solved.status == "solved" else time.monotonic() - started
         return self._answers[channels, specs]
 
     def _overrides(self, platform: str) -> dict[str, str]:
@@ -89,7 +108,9 @@ class CondaSolver:
             found = re.search(r'"solver_problems": \[.*?\]\s*,?\n|"message": "Could not solve[^\n]*', ran.output, re.S)
             problems = found and re.sub(r'"(message|solver_problems)": |\\n|["\[\]]', " ", found[0])
             said = f"could not solve: {problems} {ran.errors}" if problems else ran.errors + ran.output
-            return failure(tool, ran, said, _UNSOLVABLE)
+            failed = failure(tool, ran, said, _UNSOLVABLE)
+            gist = _gist(found[0]) if found and failed.status == "unsolvable" else None
+            return replace(failed, detail=f"{tool}: {gist}") if gist else failed
         # conda gives the dependencies only of what it would fetch.
         records = (*actions["LINK"], *actions.get("FETCH", ()))
         depends = {normalise(record["name"]): record["depends"] for record in records if record.get("depends")}

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from ruamel.yaml import YAML
 
-from envdoctor.envfile import solving
+from envdoctor.envfile import compose, solving
 from tests.envfile.test_repair import ADA, BLACKWELL, file_of, specs
 from tests.helpers import ROOT, machine, needs, saved, write
 from tests.mirror import TORCH_NEEDS
@@ -422,3 +422,30 @@ def test_where_conda_does_not_answer_its_pins_follow_python_as_their_wheels_do(m
     Path("base.yml").write_text(file_of(["python=3.7", "pytorch=1.7", "cudatoolkit=11.0", "shapes=1.5", "colours=1.0"]))
     result = env("--base", "base.yml", solve=True, **BLACKWELL)
     assert {"python=3.9", "shapes>=1.7.1,<2", "colours=1.0"} <= set(specs(result)), result.err
+
+
+def test_a_refusal_gives_the_dead_end_and_not_the_way_there(mirror, solved):
+    mirror.wheel("torch 2.8.0", *TORCH_NEEDS)
+    for minor in range(12):
+        mirror.conda(f"toolbox 1.{minor} h0", f"middle 1.{minor}.*")
+        mirror.conda(f"middle 1.{minor} h0", "withdrawn-thing")
+    result = solved(["python=3.12", "toolbox"], ["torch==2.8.0"], **ADA)
+    assert result.status == 1 and "micromamba: withdrawn-thing, which does not exist" in result.err, result.err
+
+
+def test_a_bound_of_ours_that_conda_forge_refuses_is_not_excused_by_another_channel(mirror, env):
+    for release in ("numpy 1.26.4", "numpy 2.2.6"):
+        mirror.conda(f"{release} h0")
+    mirror.conda("rays 1.0 h0", "numpy >=2")
+    mirror.wheel("torch 2.2.2", *TORCH_NEEDS)
+    text = file_of(["python=3.12", "numpy", "rays"], ["torch==2.2.2"], ["conda-forge", "anaconda"])
+    Path("base.yml").write_text(text)
+    result = env("--base", "base.yml", solve=True, **ADA)
+    assert result.status == 1 and "numpy<2 does not go with the other conda packages" in result.err
+
+
+def test_a_conda_that_keeps_failing_is_given_up_on(mirror, solved, monkeypatch):
+    monkeypatch.setattr(compose, "_MOST_SECONDS_IN_VAIN", 0)
+    mirror.conda("pytorch 2.5.1 cpu_py312", "python 3.12.*")
+    result = solved(["python=3.12", "pytorch=2.5.1=cpu_py312", "toolbox=1.0=h0"], **ADA)
+    assert (result.status, result.out) == (1, "") and "looser pins did not cure that" in result.err
