@@ -95,7 +95,7 @@ class PipEdit:
             and self._move_what_it_asks_for(pins, cuda_from_tag(new))
             and self._repeat_caps_in_later_steps(pins)
             and self._drop_earlier_builds_wheels(pins)
-            and raise_python_floor(self.rewriting, self.judged, pins[0], self.catalog)
+            and raise_python_floor(self.rewriting, self.anchor.word.place.file, pins[0], self.catalog)
         )
 
     def _with_the_extra_alone(self, pins: list[Requirement]) -> list[Requirement]:

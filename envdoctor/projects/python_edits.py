@@ -15,11 +15,10 @@ from envdoctor.projects.image_edits import on_newer_system
 from envdoctor.projects.judging import Judged
 from envdoctor.projects.rewriting import Rewriting
 from envdoctor.sources.declared import SELECTORS, python_span
-from envdoctor.sources.project.markers import admitted_pythons
 from envdoctor.sources.project.system_forecast import SYSTEMS_PIP
 from envdoctor.sources.project.words import Word
 
-_FLOOR = r"""^(\s*(?:requires-python|python)\s*=\s*["'][^"']*?(?:>=?|\^|~=)\s*)3\.\d+(\.\d+)?"""
+_FLOOR = r"""^(\s*(?:requires-python|python)\s*=\s*["'][^"']*?(?:>=?|\^|~=)\s*)(3\.\d+)(\.\d+)?"""
 
 
 def other_pythons(judged: Judged, python: str, matrix: Matrix) -> Iterator[tuple[str, Callable[[Rewriting], bool]]]:
@@ -42,16 +41,15 @@ def _ask_for(word: Word, old: str, new: str, rewriting: Rewriting) -> bool:
     return not is_command and rewriting.substitute(word, old, new)
 
 
-def raise_python_floor(rewriting: Rewriting, judged: Judged, pin: Requirement, catalog: Catalog) -> bool:
+def raise_python_floor(rewriting: Rewriting, file: str, pin: Requirement, catalog: Catalog) -> bool:
     """uv and Poetry lock for every Python that a manifest admits, and fail on one that a pin is too new for."""
-    profile, file = catalog.identify(pin.name), judged.setup.file
-    spans = python_span(profile, pin.exact) if profile and pin.exact and judged.setup.pythons else []
+    profile = catalog.identify(pin.name)
+    spans = python_span(profile, pin.exact) if profile and pin.exact and file.endswith(".toml") else []
     lowest = min((span.partition("-")[0] for span in spans), key=pair, default=None)
-    admitted = admitted_pythons(judged.setup.pythons)
-    if not (lowest and admitted) or pair(admitted[0]) >= pair(lowest) or pair(admitted[-1]) < pair(lowest):
-        return True
-    for number, line in enumerate(rewriting.tree.text(file).split("\n"), 1):
-        if re.match(_FLOOR, line):
+    for number, line in enumerate(rewriting.tree.text(file).split("\n") if lowest else (), 1):
+        floor, cap = re.match(_FLOOR, line), re.search(r"<(=?)\s*(3\.\d+)", line)
+        is_admitted = not cap or pair(lowest) < pair(cap[2]) or (cap[1] and pair(lowest) == pair(cap[2]))
+        if floor and is_admitted and pair(floor[2]) < pair(lowest):
             place = Location(file, number)
             return rewriting.put(place, re.sub(_FLOOR, rf"\g<1>{lowest}", rewriting.line(place)))
     return True

@@ -23,6 +23,7 @@ from envdoctor.sources.project.steps import (
     CondaInstall,
     FromStage,
     Locked,
+    NewEnvironment,
     PipInstall,
     Step,
     SystemPackages,
@@ -108,9 +109,12 @@ def systems_pip(steps: Sequence[Step], python: str | None) -> Word | None:
     """Where the system's own Python, of that version, is the only one that any step could install into."""
     words = [word for step in steps if isinstance(step, SystemPackages) for word in step.names]
     numbered = {found[1] for word in words if (found := _NUMBERED_PYTHON.fullmatch(word.text))}
+    # uv fetches a Python of its own only for an environment that it makes.
+    has_own_environment = any(isinstance(step, NewEnvironment) for step in steps)
+    keep_to_it = ("pip",) if has_own_environment else ("pip", "uv")
     may_bring_another = any(
         isinstance(step, UsePython | CondaInstall | Locked | FromStage | Unfollowed)
-        or (isinstance(step, PipInstall) and step.installer != "pip")
+        or (isinstance(step, PipInstall) and step.installer not in keep_to_it)
         for step in steps
     )
     if not python or may_bring_another or numbered - {python} or not all(word.is_known for word in words):
