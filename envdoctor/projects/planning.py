@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from envdoctor.matrix.catalog import Catalog
@@ -15,6 +15,7 @@ from envdoctor.projects.file_remedies import for_files
 from envdoctor.projects.judging import Examiner, Judged
 from envdoctor.projects.patching import Patcher, as_remedy, is_worth_a_patch
 from envdoctor.projects.survey import Survey, read_part, report_of
+from envdoctor.projects.weighing import failing_alike
 from envdoctor.sources.project.tree import Tree, folder_of, tidy
 
 _MOST_TRIES, _MOST_STEPS, _MOST_REFUSALS = 400, 20, 2
@@ -47,8 +48,10 @@ def _locking_again(finding: Finding, tree: Tree, examiner: Examiner) -> tuple[Re
     return (Remedy(f"After the patch, run `{tool} lock` in its folder, and check again"),) if is_mended else ()
 
 
-def _faults(survey: Survey) -> list[tuple[Judged, Finding]]:
-    faults = [(each, finding) for each in survey.deciding for finding in each.report.findings]
+def _faults(survey: Survey, also: Collection[str] = ()) -> list[tuple[Judged, Finding]]:
+    """`also` has the labels of setups that count though they do not decide."""
+    setups = [*survey.deciding, *(each for each in survey.setups if each.label in also)]
+    faults = [(each, finding) for each in setups for finding in each.report.findings]
     return sorted((each for each in faults if each[1].severity != "info"), key=lambda each: each[1].severity != "error")
 
 
@@ -90,10 +93,11 @@ def _left_behind(before: Sequence[Survey], after: Sequence[Survey], catalog: Cat
 
 def _patch_part(path: str, tree: Tree, patcher: Patcher, steps: list[Step]) -> Survey:
     """Adds the steps that cure it, one finding at a time, since one edit may cure several."""
-    examiner, tried = patcher.examiner, set()
+    examiner, tried, alike = patcher.examiner, set(), set[str]()
     while True:
         survey = Survey.of(read_part(path, examiner, tree), examiner)
-        for judged, finding in _faults(survey):
+        alike |= {each.label for each in failing_alike(survey.deciding, survey.setups)}
+        for judged, finding in _faults(survey, alike):
             key = (judged.label, finding.cause, finding.subject)
             if key in tried or not is_worth_a_patch(finding, judged) or len(steps) >= _MOST_STEPS:
                 continue

@@ -151,3 +151,17 @@ def deciding(judged: Sequence[Judged]) -> list[Judged]:
         else:
             chosen += [each for each in usual if each.report.count("error") and has_gpu_code(each)]
     return chosen
+
+
+def failing_alike(chosen: Sequence[Judged], setups: Sequence[Judged]) -> list[Judged]:
+    """Requirements files with the very same builds are for different work, not for different hardware."""
+
+    def builds(each: Judged) -> Hashable:
+        frameworks = (package for package in each.report.facts.packages if package.role is Role.FRAMEWORK)
+        return os.path.dirname(each.setup.file), frozenset((p.name, p.version, p.cuda) for p in frameworks)
+
+    def fails(each: Judged) -> bool:
+        return each.reading.found.kind is Kind.REQUIREMENTS and each.report.count("error") > 0
+
+    failing = {builds(each) for each in chosen if fails(each)}
+    return [each for each in setups if fails(each) and builds(each) in failing]

@@ -525,3 +525,19 @@ def test_an_old_jax_gets_a_cap_on_the_jaxlib_that_its_libraries_bring(cli):
 def test_no_patch_moves_a_framework_past_the_last_release_that_its_add_on_takes(cli):
     text = "dependencies:\n- python=3.6\n- cudatoolkit=10.1\n- cudnn=7\n- pip:\n  - tensorflow==2.3.1\n  - tensorflow-addons==0.11.2\n"
     assert "==2.2" not in patched(cli, {"environment.yml": text})
+
+
+def test_a_manifest_that_is_patched_for_an_images_sake_gets_its_floor_and_the_image_its_python(cli):
+    image = "FROM nvidia/cuda:11.4.3-runtime-ubuntu20.04\nRUN apt-get install python3-pip && pip install uv\n"
+    manifest = '[project]\nname = "x"\nrequires-python = ">=3.8,<3.11"\ndependencies = ["torch==2.4.1"]\n[tool.uv]\n'
+    write(".", {"Dockerfile": image + "COPY . .\nRUN uv pip install --system .\n", "pyproject.toml": manifest})
+    cli("fix", ".", *NEW_CARD, "--apply", "--yes")
+    assert ">=3.9,<3.11" in Path("pyproject.toml").read_text() and "ubuntu22.04" in Path("Dockerfile").read_text()
+
+
+def test_every_file_with_the_same_failing_build_is_patched_and_one_for_other_cards_is_not(cli):
+    files = {f"requirements/{name}.txt": "torch==2.4.1\n" for name in ("requirements", "atari", "mujoco")}
+    write(".", {**files, "requirements/cu118.txt": f"-i {INDEX}cu118\ntorch==2.4.1\n"})
+    cli("fix", ".", *NEW_CARD, "--apply", "--yes")
+    assert all("2.7.1" in Path(file).read_text() for file in files)
+    assert "2.4.1" in Path("requirements/cu118.txt").read_text()
