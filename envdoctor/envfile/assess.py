@@ -145,6 +145,7 @@ class Assessor:
         faults += casualties.fallen_back(draft, parts.get(Section.PIP))
         faults += casualties.given_up_flavours(draft, parts.get(Section.PIP), self.matrix)
         faults += casualties.without_a_build_for_python(draft, parts.get(Section.CONDA), self.pip, self.matrix)
+        faults += casualties.without_a_wheel_for_python(draft, parts.get(Section.PIP), self.matrix)
         faults += second_copies(draft, parts.get(Section.CONDA), assessment.verdict, self.catalog)
         faults += unsuitable_nvrtc(assessment.verdict.packages, self.snapshot, self.matrix)
         for oddity in filter(None, (solved.oddity for solved in parts.values())):

@@ -9,7 +9,7 @@ from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault
 from envdoctor.envfile.leftovers import is_part_of_cuda
 from envdoctor.envfile.pip_solver import PipSolver
-from envdoctor.envfile.solving import Solved
+from envdoctor.envfile.solving import NOT_ASKED, Solved
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.rows import Dependencies
 from envdoctor.model.requirement import Requirement
@@ -57,6 +57,15 @@ def without_a_build_for_python(draft: Draft, conda: Solved | None, pip: PipSolve
         if later:
             pin = f"{entry.name}>={later},<{major(later) + 1}"
             yield Fault(f"{entry.name} {series} has no build for Python {python}", pins=(pin,))
+
+
+def without_a_wheel_for_python(draft: Draft, pip: Solved | None, matrix: Matrix) -> Iterator[Fault]:
+    """Where uv is not asked, the matrix still knows of common packages."""
+    python = draft.target.python
+    for entry in draft.live(Section.PIP) if pip is NOT_ASKED and draft.earlier_python else ():
+        series = entry.requirement.series if entry.requirement else None
+        if series and python and (later := WheelPythons(entry.name, matrix).next_series(series, python)):
+            yield Fault(f"{entry.name} {series} has no wheel for Python {python}", pins=(f"{entry.name}=={later}.*",))
 
 
 def pythons_of_pins(draft: Draft, matrix: Matrix) -> Iterator[Requirement]:

@@ -27,7 +27,7 @@ def known_bugs(case: Case) -> Iterator[Finding]:
             continue
         if bug.installer and package and package.installer != bug.installer:
             continue
-        if bug.of_default_build and not (all(map(_is_default_build, beside)) if beside else _is_default_build(package)):
+        if bug.of_default_build and not all(map(_is_default_build, filter(None, (package, *beside)))):
             continue
         if is_installed and _on_this_machine(case, bug) and _in_these_versions(snapshot, bug, package, beside):
             yield _finding(case, bug, package, beside)
@@ -54,8 +54,10 @@ def _lacks_one(snapshot: Snapshot, bug: KnownBug, package: Package | None) -> bo
     return bool(is_certain) and not all(map(snapshot.named, bug.without))
 
 
-def _is_default_build(package: Package | None) -> bool:
-    return bool(package and package.installer == "pip" and not package.location and "+" not in (package.version or ""))
+def _is_default_build(package: Package) -> bool:
+    """Whatever its framework's is."""
+    is_plain = package.installer == "pip" and not package.location and "+" not in (package.version or "")
+    return is_plain or package.role is Role.FRAMEWORK
 
 
 def _on_this_machine(case: Case, bug: KnownBug) -> bool:

@@ -27,9 +27,10 @@ class WheelPythons:
             return None
         suitable = self.series_for(python)
         is_listed = own in self._bounds or (self.is_compiled and numbers(own) < min(map(numbers, self._bounds)))
-        is_too_new = any(numbers(series) < numbers(own) for series in suitable)
+        pythons = (Requirement.parse(bound) for bound in self._bounds.get(own, ()) if name_of(bound) == "python")
+        is_too_new = any(numbers(python) < numbers(dict(ask.clauses).get(">=")) for ask in pythons)
         later = (series for series in suitable if numbers(series) >= numbers(own))
-        return next(later, None) if is_listed and (own in suitable or not is_too_new) else None
+        return next(later, None) if is_listed and not is_too_new else None
 
     @property
     def is_compiled(self) -> bool:

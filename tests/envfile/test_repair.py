@@ -546,3 +546,9 @@ def test_a_line_that_pip_would_build_against_another_torch_waits_or_is_warned_of
     text = file_of(["python=3.10", "pytorch=2.4.0", "pytorch-cuda=12.1"], ["mamba-ssm"])
     assert "install it again with --no-build-isolation" in repair(text, **ADA).err
     assert '# - mamba-ssm  # afterwards: pip install --no-build-isolation "mamba-ssm"' in repair(text, **BLACKWELL).out
+
+
+def test_with_no_solver_common_pins_of_both_kinds_follow_a_move(repair):
+    conda = ["python=3.8.5", "cudatoolkit=10.2", "pytorch=1.7.0", "numpy=1.19.2"]
+    result = repair(file_of(conda, ["opencv-python==4.1.2.30"], ["pytorch", "defaults"]), **BLACKWELL)
+    assert {"python=3.9", "numpy>=1.23,<1.24", "opencv-python==4.4.*"} <= set(specs(result)), result.out
