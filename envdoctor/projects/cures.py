@@ -102,7 +102,15 @@ class Cures:
         helpers = (name_of(pin) for change in changes for pin in change.install)
         names += [name for name in helpers if not self.matrix.catalog.identify(name)]
         names += [each.what for each in self.finding.evidence]
-        return next((held[name] for name in names if name in held), None)
+        return next((held[name] for name in names if name in held), None) or self._neighbour()
+
+    def _neighbour(self) -> Held | None:
+        """For a line that does not bear on the GPU, and so is not held: one of the same install that is."""
+        steps = (step for step in self.judged.setup.steps if isinstance(step, PipInstall))
+        step = next(
+            (step for step in steps if any(line.spec.place == self.finding.location for line in step.lines)), None
+        )
+        return next((each for each in self.judged.contents.held.values() if each.line and each.step is step), None)
 
     def _by_pip(self, held: Held, built: Built | None) -> Iterator[Cure]:
         catalog = self.matrix.catalog

@@ -347,3 +347,22 @@ def test_a_helper_that_will_break_on_import_is_not_said_to_stop_nothing(cli):
     write(".", {"requirements.txt": "tensorflow[and-cuda]==2.15.1\ntensorflow-probability\n"})
     said = cli("check", "requirements.txt", *hardware("RTX 4090", "580")).out
     assert "may fail to install" in said and "+ tensorflow-probability<0.24" in said
+
+
+def test_the_project_that_a_file_in_a_folder_installs_is_the_nearest_one_above(check):
+    files = {"requirements/base.txt": "-e .\n", "pyproject.toml": PROJECT + 'dependencies = ["torch==2.4.1"]\n'}
+    assert errors(check(files, path=".", gpu="RTX 5090")) == ["no-kernel-for-gpu"]
+    assert not check(files, path=".").json["not_checked"]
+
+
+def test_a_helper_that_the_framework_brings_is_held_against_the_other_pins(check):
+    assert "pkg_resources" in check({"requirements.txt": "torch==2.16.0\nlibrosa==0.9.1\n"}).out
+
+
+def test_a_package_with_a_fixed_list_of_architectures_is_held_against_the_card(check):
+    files = {"requirements.txt": "torch==2.8.0\nmamba-ssm==2.2.2\n"}
+    assert errors(check(files, gpu="RTX 5090")) == ["no-kernel-for-gpu"] and not errors(check(files))
+
+
+def test_a_defect_of_condas_build_is_not_laid_to_pips(check):
+    assert "conda-forge" not in check({"requirements.txt": "torch==2.8.0\nnumpy<1.22\n"}).out

@@ -14,6 +14,7 @@ from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
 from envdoctor.model.roles import Role
+from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import short
 from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.contents import Contents, Held
@@ -72,17 +73,31 @@ class Drift:
         by_family = {catalog.family(name): held for name, held in contents.held.items() if held.package.version}
         for bug in filter(_needs_only_a_helper, self.matrix.known_bugs(catalog.profiles_of(contents.packages))):
             ((helper, broken),) = bug.beside.items()
-            held = contents.held.get(bug.package or "") or by_family.get(bug.package or "")
+            name = bug.package or ""
+            held = contents.held.get(name) or by_family.get(name) or self._pinned(name)
             if not held or not isinstance(held.step, PipInstall) or helper in seen or self._is_settled(helper):
                 continue
             if not satisfies(held.package.version, bug.versions or ""):
                 continue
             asks = [*filter(None, map(requirement_of, self._lines_of(helper))), *self._asked_of(helper, held)]
+            frameworks = (
+                each for each in contents.held.values() if catalog.role_of(each.package.name) is Role.FRAMEWORK
+            )
+            asks += [ask for each in frameworks if each is not held for ask in self._asked_of(helper, each)]
             if asks or (helper == _NEARLY_ALWAYS_THERE and self._has_other_lines()):
                 newest = self._newest(helper, [*asks, *self._caps_of_other_pins(helper)])
                 if newest and satisfies(newest, broken):
                     seen.add(helper)
                     yield self._finding(bug, held, helper)
+
+    def _pinned(self, name: str) -> Held | None:
+        """A package that does not bear on the GPU is in no forecast."""
+        for line in self._lines_of(name):
+            own = requirement_of(line)
+            steps = (step for step in self.steps if isinstance(step, PipInstall) and line in step.lines)
+            if own and own.exact and (step := next(steps, None)):
+                return Held(Package(name, own.exact), line.spec, step, line)
+        return None
 
     def _has_other_lines(self) -> bool:
         names, catalog = self._lines, self.matrix.catalog
@@ -157,4 +172,5 @@ class Drift:
 
 def _needs_only_a_helper(bug: KnownBug) -> bool:
     conditions = (bug.cuda, bug.cudnn, bug.driver, bug.cc, bug.card, bug.python, bug.os, bug.without)
-    return bug.cause is Cause.PACKAGE_MISMATCH and len(bug.beside) == 1 and bool(bug.pins) and not any(conditions)
+    is_for_pip = bug.installer != "conda" and not any(conditions)
+    return bug.cause is Cause.PACKAGE_MISMATCH and len(bug.beside) == 1 and bool(bug.pins) and is_for_pip

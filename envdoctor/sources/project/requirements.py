@@ -22,6 +22,7 @@ _LOCAL = re.compile(r"(?:file:(?://)?)?((?:[.~/\\\0]|[A-Za-z]:[/\\]|[\w.-]+[/\\]
 _FROM_GIT = re.compile(r"(?:[\w.-]+(?:\[([\w, .-]*)\])? *@ *)?git\+(\w+://(?:git@)?[^\s@#;]+)")  # with no revision
 _PLAIN = re.compile(r"[A-Za-z][\w.-]*([<>=~]=\d+(\.\d+)*)?")
 _NO_NAMED_PACKAGE = re.compile(r"^[-.]|[/\\@\0]|\.(whl|zip|gz)\b")
+_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 _NOT_RUN = "its setup.py works that out as a program, and none is run"
 _INDEXES = ("-i", "--index-url", "--default-index", "--index", "--extra-index-url")
 _TRAILING_OPTION = re.compile(r"\s(?=(?:-[if]|--(?:extra-)?index-url|--find-links)[= ])")
@@ -178,7 +179,9 @@ class Gathering:
 def read_requirements(context: Context, path: str) -> list[Setup]:
     def find(name: str) -> str | None:
         places = (tidy(folder, name) for folder in context.tree.upwards(folder_of(path)))
-        return next((place for place in places if context.tree.is_folder(place)), None)
+        folders = [place for place in places if context.tree.is_folder(place)]
+        projects = (each for each in folders if any(context.tree.is_file(tidy(each, file)) for file in _MANIFESTS))
+        return next(projects, next(iter(folders), None))
 
     gathering = Gathering(context, PipInstall(Location(path, 1)), find)
     gathering.add_file(path)
