@@ -13,7 +13,6 @@ from envdoctor.matrix.rows import SourceBuild
 from envdoctor.model.requirement import Requirement, satisfies
 
 _LETTERS_OF_A_STEM = 4
-_LATER_THAN_ANY = "99999999"
 _FROM_ELSEWHERE = "pip's index does not have it; if it is still missing afterwards, install it from its own source"
 
 
@@ -46,15 +45,14 @@ def no_longer_built(draft: Draft, parts: Mapping[Section, Solved], verdict: Verd
     """The release stays where older tools build it. A requirements file cannot say which tools to use."""
     rows = [row for row in matrix.rows(SourceBuild) if satisfies(draft.target.python, row.python)]
     conda = parts.get(Section.CONDA)
-    for name, version in _releases_to_build(draft, parts).items():
-        row = next((row for row in rows if row.package == name and satisfies(version, row.versions)), None)
-        if row is None or _has(Requirement(name, "" if version == _LATER_THAN_ANY else f"=={version}"), draft, conda):
+    for name, ask in _lines_to_build(draft, parts).items():
+        row = next((row for row in rows if row.is_about(ask)), None)
+        if row is None or _has(ask, draft, conda):
             continue
         lacking = [tool for tool in map(Requirement.parse, row.builds_with) if not _suits(tool, draft, conda)]
         if row.builds_with and not lacking:
             continue
-        label = name if version == _LATER_THAN_ANY else f"{name} {version}"
-        summary = f"{label} does not install: {row.fails}"
+        summary = f"{name}{ask.specifier} does not install: {row.fails}"
         if row.instead:
             yield Fault(summary, pins=(row.instead,))
         elif not row.builds_with:
@@ -67,17 +65,14 @@ def no_longer_built(draft: Draft, parts: Mapping[Section, Solved], verdict: Verd
             verdict.warnings.append(f"{summary}. First run: pip install wheel {tools}")
 
 
-def _releases_to_build(draft: Draft, parts: Mapping[Section, Solved]) -> dict[str, str]:
+def _lines_to_build(draft: Draft, parts: Mapping[Section, Solved]) -> dict[str, Requirement]:
     """With no solver's word on which have wheels, any line may be among them."""
     pip = parts.get(Section.PIP)
     lines = [entry.requirement for entry in draft.live(Section.PIP) if entry.requirement and "@" not in entry.spec]
     has_wheel = {package.name for package in pip.packages} if pip else set()
     brought = filter(None, map(Requirement.parse_or_none, pip.sources if pip else ()))
-    releases: dict[str, str] = {}
-    for ask in (ask for ask in (*lines, *brought) if ask.name not in has_wheel):
-        if releases.get(ask.name, _LATER_THAN_ANY) == _LATER_THAN_ANY:
-            releases[ask.name] = (ask.likely_version if ask.is_capped else None) or _LATER_THAN_ANY
-    return releases
+    asks = sorted((*brought, *lines), key=lambda ask: ask.is_capped)
+    return {ask.name: ask for ask in asks if ask.name not in has_wheel}
 
 
 def _has(wanted: Requirement, draft: Draft, conda: Solved | None) -> bool:

@@ -212,6 +212,7 @@ class Trait(TextEnum):
     BRINGS_CUDA_PYTHON = "brings-cuda-python"  # its Linux wheels depend on NVIDIA's Python bindings
     REFUSES_NEWER_PARTS = "refuses-newer-parts"  # on import
     LEAVES_PARTS_OPEN = "leaves-parts-open"  # it does not ask for them, so another package brings the newest
+    PARTS_WITHDRAWN = "parts-withdrawn"  # from the default index
     ASSEMBLES_WITH_TOOLKIT = "assembles-with-toolkit"  # it runs whichever ptxas it finds
     NEEDS_LIBDEVICE = "needs-libdevice"  # ordinary use compiles kernels, with a toolkit's ptxas and libdevice
     LOADS_PTX = "loads-ptx"  # it hands NVRTC's PTX to the driver, which must be as new

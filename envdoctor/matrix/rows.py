@@ -9,6 +9,7 @@ from envdoctor.matrix.image_rows import ImageDrivers, ImageForm, ImageRelease, I
 from envdoctor.matrix.row import Row as Row
 from envdoctor.model.causes import Cause
 from envdoctor.model.provenance import Strength
+from envdoctor.model.requirement import Requirement, satisfies
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -222,6 +223,11 @@ class SourceBuild(Row):
     versions: str = ""
     builds_with: tuple[str, ...] = ()  # packages of conda's with which it still builds
     instead: str | None = None  # a pin that needs none of them
+
+    def is_about(self, line: Requirement) -> bool:
+        """A line with no cap gets the newest release."""
+        version = line.likely_version if line.is_capped else "99999999"
+        return line.name == self.package and satisfies(version, self.versions)
 
 
 TABLES: dict[str, tuple[str, type[Row]]] = {

@@ -25,6 +25,7 @@ from envdoctor.sources.project.contents import Contents, Resolver
 from envdoctor.sources.project.discovery import Found
 from envdoctor.sources.project.drift import Drift
 from envdoctor.sources.project.folding import Folding, machines_own
+from envdoctor.sources.project.install_stops import install_stops
 from envdoctor.sources.project.python_version import with_their_python
 from envdoctor.sources.project.reading import READERS, platform_for
 from envdoctor.sources.project.steps import Setup
@@ -113,7 +114,8 @@ class Examiner:
                 snapshot = replace(snapshot, variables={**snapshot.variables, LIBRARY_PATH: "set by the files"})
             report = judge(snapshot, self.matrix, self.require, self.ignore, self.strict)
             drift = Drift(contents, setup.steps, reading.platform, self.matrix)
-            others = resolver.findings if resolver else drift.findings()
+            others = [*(resolver.findings if resolver else drift.findings())]
+            others += install_stops(contents, setup.steps, reading.platform, self.matrix)
             findings = [_located(each, contents, setup) for each in report.findings if self._concerns(each, report)]
             findings = [_with_no_other_in_sight(each, report) for each in findings]
             notes = (*report.notes, *contents.remarks, *(resolver.remarks if resolver else self._ranges(contents)))

@@ -42,6 +42,7 @@ _INDEX_VARIABLES = {
     "--extra-index-url": ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"),
     "--find-links": ("PIP_FIND_LINKS", "UV_FIND_LINKS"),
 }
+_NAME_AN_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_SYSTEM_PYTHON", "UV_PYTHON", "UV_CONFIG_FILE")
 _NOT_THERE = "it is not in the project as the install would find it"
 
 
@@ -58,6 +59,7 @@ def pip(bench: Workbench, command: Word, words: Sequence[Word], installer: s.Ins
         install.upgrades = arguments.has("-U", "--upgrade")
         install.reinstalls = arguments.has("--force-reinstall", "--reinstall", "-I", "--ignore-installed")
         install.with_dependencies = not arguments.has("--no-deps", "--no-dependencies")
+        install.lacks_environment = installer == "uv" and verb != ("add",) and _has_nowhere_to_install(bench, arguments)
         gathering = Gathering(bench.context, install, bench.find)
         _gather(bench, gathering, arguments)
         for option, profile in backends.items():
@@ -66,6 +68,20 @@ def pip(bench: Workbench, command: Word, words: Sequence[Word], installer: s.Ins
                 gathering.add_index("--index-url", variant.saying(f"{profile.shipped.index}{variant.text}"))
         yield from gathering.steps
         yield from compile_commands.at_install(bench, gathering)
+
+
+def _has_nowhere_to_install(bench: Workbench, arguments: Arguments) -> bool:
+    """Only in an image, where all that came before is known."""
+    is_told = arguments.has("--system", "-p", "--python", "-t", "--target", "--prefix")
+    has_variable = any(map(bench.value, _NAME_AN_ENVIRONMENT)) or re.search("env|conda", bench.value("PATH"))
+    may_have_made_one = (s.NewEnvironment, s.UsePython, s.CondaInstall, s.Locked, s.FromStage, s.Unfollowed)
+    settings = filter(None, map(bench.find, ("uv.toml", "pyproject.toml")))
+    return bench.is_image and not (
+        is_told
+        or has_variable
+        or any(isinstance(step, may_have_made_one) for step in bench.steps)
+        or any(re.search(r"(?m)^(pip\.)?system *= *true", bench.context.tree.text(path)) for path in settings)
+    )
 
 
 def _gather(bench: Workbench, gathering: Gathering, arguments: Arguments) -> None:

@@ -37,6 +37,7 @@ class PipInstall:
     upgrades: bool = False
     reinstalls: bool = False
     with_dependencies: bool = True
+    lacks_environment: bool = False  # uv installs into no system's Python unless it is told to
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,66 @@
+"""Lines at which an install is known to stop, whatever the card."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from envdoctor.matrix import Matrix
+from envdoctor.matrix.package_rows import Trait
+from envdoctor.matrix.rows import SourceBuild
+from envdoctor.model.causes import Cause
+from envdoctor.model.findings import Change, Finding, Remedy
+from envdoctor.model.location import Location
+from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
+from envdoctor.sources.project.contents import Contents
+from envdoctor.sources.project.markers import admitted_pythons
+from envdoctor.sources.project.pip_lines import applies, requirement_of
+from envdoctor.sources.project.steps import PipInstall, Step
+
+_Stop = tuple[str, Remedy]  # what stops it, and the cure
+
+
+def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matrix: Matrix) -> Iterator[Finding]:
+    """Warnings, since a README may well say what to do first."""
+    pythons = [contents.python] if contents.python_from else admitted_pythons("")
+    rows = [row for row in matrix.rows(SourceBuild) if all(satisfies(python, row.python) for python in pythons)]
+    # Which tools an image or an environment has is not known, so those that older ones build are left alone.
+    rows = [row for row in rows if not row.builds_with]
+    names = {*(row.package for row in rows), *(part for profile in matrix.catalog for part in profile.identity.parts)}
+    target = InstallTarget(platform, contents.python)
+    for step in (step for step in steps if isinstance(step, PipInstall)):
+        if step.lacks_environment and contents.image and contents.image.form.is_whole:
+            stop = (
+                "uv stops here, since the image has no virtual environment",
+                Remedy("Add --system, or run `uv venv` first"),
+            )
+            yield _finding(stop, "uv", step.place)
+        for line in (line for line in step.lines if name_of(line.spec.text) in names and applies(line, target)):
+            own = requirement_of(line) if "@" not in line.spec.text else None
+            if own is None or own.name in contents.conda_specs:
+                continue
+            may_be_elsewhere = bool(step.indexes or line.index)
+            if found := _does_not_build(own, rows) or (None if may_be_elsewhere else _is_withdrawn(own, matrix)):
+                yield _finding(found, own.name, line.spec.place)
+
+
+def _does_not_build(own: Requirement, rows: Sequence[SourceBuild]) -> _Stop | None:
+    row = next((row for row in rows if row.is_about(own)), None)
+    if row is None:
+        return None
+    cure = Remedy("Install it from its own repository")
+    if row.instead:
+        cure = Remedy(f"Ask for {row.instead}", "opt-in", change=Change("pip", (row.instead,)))
+    return f"{own.name}{own.specifier} does not install: {row.fails}", cure
+
+
+def _is_withdrawn(own: Requirement, matrix: Matrix) -> _Stop | None:
+    profile = matrix.catalog.identify(own.name)
+    if not (profile and own.exact and "+" not in own.exact and profile.trait(Trait.PARTS_WITHDRAWN, own.exact)):
+        return None
+    cure = Remedy(f"Take a later {profile.title}, or name its makers' page of wheels with -f")
+    return f"The default index no longer has {own.name} {own.exact}, and the files name no other", cure
+
+
+def _finding(stop: _Stop, name: str, place: Location) -> Finding:
+    summary, cure = stop
+    return Finding(Cause.BUILD_SETUP, "warning", summary, (), (cure,), subject=f"the install of {name}", location=place)

@@ -1,0 +1,49 @@
+"""Lines at which an install is known to stop, whatever the card."""
+
+import pytest
+
+from tests.helpers import write
+from tests.projects.helpers import hardware
+
+IMAGE = "FROM nvidia/cuda:12.1.1-runtime-ubuntu22.04\nRUN apt-get install python3-pip && pip install uv\n"
+TORCH = "torch==2.4.1"
+
+
+def stops(result):
+    return [each["summary"] for each in result.json["findings"] if "the install of" in (each.get("subject") or "")]
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"Dockerfile": f"{IMAGE}RUN uv pip install {TORCH}"}, "no virtual environment"),
+        ({"Dockerfile": f"{IMAGE}RUN pip install {TORCH} PyYAML==5.4.1"}, "Cython 3"),
+        ({"requirements.txt": f"{TORCH}\nsklearn"}, "placeholder"),
+        ({"requirements.txt": f"{TORCH}\njax==0.4.8\njaxlib==0.4.7"}, "no longer has jaxlib 0.4.7"),
+    ],
+)
+def test_it_is_warned_of(check, files, said):
+    (summary,) = stops(check(files))
+    assert said in summary
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"Dockerfile": f"{IMAGE}RUN uv pip install --system {TORCH}"},
+        {"Dockerfile": f"{IMAGE}RUN uv venv && uv pip install {TORCH}"},
+        {"Dockerfile": f"{IMAGE}ENV UV_SYSTEM_PYTHON=1\nRUN uv pip install {TORCH}"},
+        {"Dockerfile": f"FROM ours/private\nRUN uv pip install {TORCH}"},
+        {"install.sh": f"uv pip install {TORCH}"},
+        {"requirements.txt": f"{TORCH}\nPyYAML==5.4.1\nsklearn==0.0"},
+        {"requirements.txt": f"-f https://example.invalid/wheels.html\n{TORCH}\njax==0.4.8\njaxlib==0.4.7"},
+    ],
+)
+def test_what_may_well_install_is_not(check, files):
+    assert not stops(check(files))
+
+
+@pytest.mark.parametrize(("line", "after"), [("sklearn", "sklearn==0.0"), ("librosa==0.9.1", "setuptools<81")])
+def test_a_pin_that_cures_it_is_patched_in(cli, line, after):
+    write(".", {"requirements.txt": f"torch==2.16.0\n{line}\n"})
+    assert f"+{after}" in cli("fix", "requirements.txt", *hardware()).out
