@@ -41,7 +41,9 @@ def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Ma
             remedies.append(by_its_tool(remedy, lock, judged.report.facts, matrix))
         elif change and change.kind in _INSTALLS and not patch:
             wanted = " ".join(filter(None, (*change.install, change.index and f"from {change.index}")))
-            summary = f"{remedy.summary} ({wanted.replace('===', '==')})" if wanted else remedy.summary
+            summary = (
+                f"{remedy.summary} ({wanted.replace('===', '==')})" if wanted not in remedy.summary else remedy.summary
+            )
             remedies.append(_installed_first(remedy, change, judged) if change.index else Remedy(summary))
         elif not patch and not (change and change.kind in _INSTALLS) or remedy.administrator:
             remedies.append(replace(remedy, safety="manual", change=None))
@@ -60,7 +62,7 @@ def _installed_first(remedy: Remedy, change: Change, judged: Judged) -> Remedy:
     pins = [pin.replace("===", "==") for pin in change.install]
     command = ["pip", "install", *pins, "--extra-index-url", change.index or ""]
     return Remedy(
-        f"{remedy.summary}: before the project, whose lines must admit that release",
+        f"{remedy.summary}. Run this before the project's own install, and loosen its pins to admit that release",
         commands=(shells.join(command, shells.shell_of(judged.report.facts)),),
     )
 

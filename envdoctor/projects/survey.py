@@ -104,7 +104,8 @@ def _once(findings: list[Finding]) -> list[Finding]:
     """A line that several setups lead to is told of once, with its gravest finding."""
     unique: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)):
-        unique.setdefault((finding.cause, finding.subject, finding.location), finding)
+        place = finding.summary if finding.severity == "info" else finding.location  # a remark shows none
+        unique.setdefault((finding.cause, finding.subject, place), finding)
     return list(unique.values())
 
 

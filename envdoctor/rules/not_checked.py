@@ -140,7 +140,9 @@ def ruled_out(case: Case, findings: list[Finding]) -> Iterator[str]:
     is_beside_the_point = case.snapshot.origin is Origin.PROJECT and faults
     if len(meanings) > 1 and runnable and not is_beside_the_point and not faults & _ABOUT_CUDA_VERSIONS:
         listed = "; ".join(f"{cuda} is {meaning}" for cuda, meaning in meanings.items())
-        yield f"These {len(meanings)} CUDA versions do not conflict: {listed}."
+        is_any_later = any(pair(cuda) > pair(case.snapshot.driver_cuda) > (0, 0) for cuda in meanings)
+        why = " A driver also runs builds for the later minor releases of its CUDA." if is_any_later else ""
+        yield f"These {len(meanings)} CUDA versions do not conflict: {listed}.{why}"
     if case.snapshot.origin is Origin.REPORT and not faults & {Cause.NO_KERNEL_FOR_GPU, Cause.PTX_JIT_ONLY}:
         for workload in case.workloads:
             if workload.code.cuda and case.runs_natively(workload.code):
