@@ -1,31 +1,15 @@
 """Real micromamba and uv, on a small channel and index of our own making."""
 
-import os
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
-import psutil
 import pytest
 from ruamel.yaml import YAML
 
-from envdoctor.envfile import compose, solving
-from tests.envfile.test_repair import ADA, BLACKWELL, file_of, specs
-from tests.helpers import ROOT, machine, needs, saved, write
+from tests.envfile.helpers import ADA, BLACKWELL, file_of, specs
+from tests.helpers import needs
 from tests.mirror import TORCH_NEEDS
 
 pytestmark = needs("micromamba")
-
-
-@pytest.fixture
-def solved(env, mirror):
-    def run(conda, pip=(), **target):
-        Path("base.yml").write_text(file_of(conda, pip, ["conda-forge"]))
-        return env("--base", "base.yml", solve=True, **target)
-
-    return run
 
 
 def test_a_build_is_judged_by_its_build_string_and_never_moves_down(mirror, solved):
@@ -70,37 +54,6 @@ def test_numpy_is_held_back_where_that_is_the_whole_cure(mirror, solved):
     assert specs(solved(["python=3.12"], ["torch==2.2.2"], **ADA))[-2:] == ["torch==2.2.2", "numpy<2"]
 
 
-def test_pip_is_kept_from_replacing_condas_numpy(mirror, solved):
-    mirror.conda("numpy 1.26.4 h0")
-    mirror.wheel("torch 2.2.2", "numpy", *TORCH_NEEDS)
-    for wheel in (["numpy 1.26.4"], ["numpy 2.2.6"], ["addon 1.0", "images"], ["images 1.0", "numpy"]):
-        mirror.wheel(*wheel)
-    lines = ["python=3.12", "numpy=1.26"], ["torch==2.2.2", "addon"]
-    assert "Unchanged" in solved(*lines, **ADA).err
-    mirror.wheel("images 2.0", "numpy>=2")
-    result = solved(*lines, **ADA)
-    assert specs(result)[-1] == "numpy<2", result.err
-
-
-def test_pip_is_kept_from_replacing_condas_framework(mirror, solved):
-    mirror.conda("pytorch 2.5.1 cuda126_py312", "python 3.12.*")
-    for release in ("torch 2.5.1", "torch 2.8.0"):
-        mirror.wheel(release, *TORCH_NEEDS)
-    mirror.wheel("addon 1.0", "torch")
-    assert "Unchanged" in solved(["python=3.12", "pytorch"], ["addon"], **ADA).err
-    mirror.wheel("addon 2.0", "torch>=2.8")
-    assert specs(solved(["python=3.12", "pytorch"], ["addon"], **ADA))[-1] == "torch==2.5.1.*"
-
-
-def test_a_companion_that_conda_brings_in_an_unknown_version_does_not_draw_in_another_framework(mirror, env):
-    for torch, vision in (("2.0.1", "0.15.2"), ("2.8.0", "0.23.0")):
-        mirror.wheel(f"torch {torch}", *TORCH_NEEDS)
-        mirror.wheel(f"torchvision {vision}", f"torch=={torch}")
-    mirror.wheel("models 1.0", "torchvision", "torch")
-    Path("base.yml").write_text(file_of(["python=3.10", "pytorch", "torchvision", "pytorch-cuda=11.7"], ["models"]))
-    assert "Unchanged" in env("--base", "base.yml", solve=True).err
-
-
 def test_a_file_that_does_not_solve_for_another_reason_is_refused_with_it(mirror, solved):
     mirror.wheel("torch 2.8.0", *TORCH_NEEDS)
     result = solved(["python=3.12"], ["torch==2.8.0", "no-such-thing"], **ADA)
@@ -137,45 +90,6 @@ def test_an_extra_that_does_not_exist_is_not_verified(mirror, env):
     assert result.status == 1 and "no extra named nn-gpu" in result.err
 
 
-@pytest.fixture
-def stuck_solver(tmp_path, monkeypatch):
-    program = write(tmp_path, {"stuck/micromamba": f"#!/bin/sh\necho $$ > {tmp_path}/pid\nexec sleep $NAP\n"})
-    (program / "stuck/micromamba").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{program / 'stuck'}{os.pathsep}{os.environ['PATH']}")
-    return tmp_path / "pid"
-
-
-def test_a_long_wait_is_told(env, stuck_solver, monkeypatch):
-    monkeypatch.setenv("NAP", "0.5")
-    monkeypatch.setattr(solving, "PATIENCE_SECONDS", 0.05)
-    assert "still waiting for micromamba" in env("torch", solve=True).err
-
-
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
-def test_no_solver_outlives_a_signal(stuck_solver, name):
-    command = [sys.executable, "-m", "envdoctor", "env", "torch", "--from", saved(machine()), "-o", "-"]
-    number = getattr(signal, name)
-    variables = {**os.environ, "NAP": "60", "PYTHONPATH": str(ROOT)}
-    with subprocess.Popen(command, env=variables, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as program:
-        while program.poll() is None and not (stuck_solver.exists() and stuck_solver.read_text()):
-            time.sleep(0.02)
-        solver = psutil.Process(int(stuck_solver.read_text()))
-        program.send_signal(number)
-        program.wait(30)  # not until the solver ends by itself
-    gone, _ = psutil.wait_procs([solver], timeout=5)
-    assert program.returncode == 128 + number and (gone or solver.status() == psutil.STATUS_ZOMBIE)
-
-
-@pytest.mark.parametrize(("release", "is_taken"), [("4.12.0", True), ("4.6.0", False)])
-def test_conda_stands_in_for_two_opencv_wheels_only_where_pip_takes_it_for_both(env, mirror, release, is_taken):
-    mirror.conda(f"py-opencv {release} h0")
-    mirror.wheel(f"opencv-python {release}.66")
-    mirror.wheel(f"opencv-python-headless {release}.66")
-    mirror.wheel("tracker 1.0", "opencv-python", "opencv-python-headless")
-    result = env("tracker", "--python", "3.12", solve=True)
-    assert any(spec.startswith("py-opencv") for spec in specs(result)) == is_taken
-
-
 def test_a_release_that_left_the_index_gives_way_to_the_next(env, mirror):
     mirror.wheel("torch 2.8.0", *TORCH_NEEDS)
     for release in ("helper 3.27.0", "helper 3.28.1", "helper 3.29.0"):
@@ -183,18 +97,6 @@ def test_a_release_that_left_the_index_gives_way_to_the_next(env, mirror):
     Path("base.yml").write_text(file_of(["python=3.12"], ["torch==2.8.0", "helper==3.28.0"], ["conda-forge"]))
     result = env("--base", "base.yml", solve=True, **ADA)
     assert "helper==3.28.1" in specs(result) and "does not have that one" in result.out
-
-
-@pytest.mark.parametrize("line", ["toolbox-utils==21.0", "toolbox==2.0", "toolbox-extra==22.0"])
-def test_an_export_may_list_under_pip_what_conda_installs(env, mirror, line):
-    mirror.conda("toolbox 2.0 h0")
-    mirror.wheel("toolbox 3.0")
-    mirror.wheel("toolbox-extra 1.4")
-    mirror.wheel("torch 2.8.0", *TORCH_NEEDS)
-    text = file_of(["python=3.12", "toolbox=2.0"], ["torch==2.8.0", line], ["conda-forge"])
-    Path("base.yml").write_text(text)
-    result = env("--base", "base.yml", solve=True, **ADA)
-    assert result.out == text and "Unless a conda package brings that" in result.err
 
 
 def test_a_requirements_file_is_told_the_python_that_its_pins_need(env, mirror):
@@ -247,50 +149,6 @@ def test_a_known_pair_is_held_though_condas_channel_is_out_of_reach(mirror, env)
     lines = ["python=3.10", "pytorch=2.1.0", "pytorch-cuda=11.8", "pip"]
     Path("base.yml").write_text(file_of(lines, ["diffusers==0.25.0"], ["pytorch", "nvidia"]))
     assert "huggingface-hub<0.26" in specs(env("--base", "base.yml", "--default-indexes-only", solve=True, **ADA))
-
-
-def test_a_pin_on_condas_numpy_that_pip_overrides_is_told_of(mirror, solved):
-    mirror.conda("pytorch 2.5.1 cuda126_py312", "python 3.12.*")
-    mirror.conda("numpy 1.26.4 h0")
-    for release, *requires in (
-        ("numpy 1.26.4",),
-        ("numpy 2.2.6",),
-        ("tables 1.0", "numpy"),
-        ("tables 2.0", "numpy>=2"),
-    ):
-        mirror.wheel(release, *requires)
-    assert (
-        "pip will put numpy 2.2.6 in the place"
-        in solved(["python=3.12", "pytorch=2.5.1", "numpy=1.26.4"], ["tables"], **ADA).err
-    )
-
-
-@pytest.mark.parametrize(("floor", "is_held"), [("1", True), ("2", False)])
-def test_after_a_move_condas_numpy_is_held_unless_a_pip_package_needs_more(mirror, solved, floor, is_held):
-    mirror.conda("numpy 1.26.4 h0")
-    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
-    mirror.wheel("tables 1.0", f"numpy>={floor}")
-    mirror.wheel("tables 2.0", "numpy>=2")
-    mirror.wheel("numpy 1.26.4")
-    mirror.wheel("numpy 2.2.6")
-    result = solved(["python=3.12", "numpy=1.26.4"], ["torch==2.5.1", "tables"], gpu="RTX 5090", driver="580")
-    assert ("numpy==1.26.4.*" in specs(result)) == is_held, result.err
-    assert ("pip will put numpy 2.2.6" in result.err) != is_held
-
-
-def test_pips_framework_never_replaces_one_that_a_conda_package_was_compiled_against(mirror, solved):
-    mirror.conda("pytorch 2.5.1 cuda126_py312", "python 3.12.*")
-    mirror.conda("inner 1.0 h0", "pytorch >=2.5.1,<2.6")
-    mirror.conda("compiled 1.0 h0", "inner")
-    mirror.conda("torchvision 0.20.1 cuda126_py312", "pytorch >=2.5.1,<2.6")
-    mirror.conda("plain 1.0 h0", "pytorch >=2", "torchvision")
-    mirror.wheel("torchvision 0.22.1", "torch==2.7.1")
-    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
-    refused = solved(["python=3.12", "pytorch=2.5.1", "compiled"], **BLACKWELL)
-    assert refused.status == 1 and "conda's compiled is built for another torch" in refused.err
-    result = solved(["python=3.12", "pytorch=2.5.1", "plain"], **BLACKWELL)
-    assert {"torch==2.7.1+cu128", "torchvision==0.22.1+cu128"} <= set(specs(result))
-    assert "conda brings its own torch for plain" in result.err
 
 
 def test_an_open_library_that_has_left_an_old_torch_behind_is_held_back(mirror, solved):
@@ -352,15 +210,6 @@ def test_a_pin_that_the_index_lacks_is_not_looked_for_on_the_index_that_we_added
     assert "# - torchmimic==0.0.7" in result.out
 
 
-@pytest.mark.parametrize("target", [ADA, BLACKWELL])
-def test_a_line_that_neither_the_index_nor_conda_has_becomes_a_comment(mirror, solved, target):
-    mirror.conda("tqdm 4.1 h0")
-    for release in ("torch 2.3.1", "torch 2.7.1"):
-        mirror.wheel(release, *TORCH_NEEDS)
-    result = solved(["python=3.12", "tqdm"], ["torch==2.3.1", "share==1.0.4"], **target)
-    assert "# - share==1.0.4" in result.out and "share==1.0.4 is left out" in result.err
-
-
 def test_a_pin_that_is_lifted_past_its_major_is_warned_of(mirror, solved):
     mirror.wheel("torch 1.9.1")
     mirror.wheel("torch 2.7.1", "layers>=3", *TORCH_NEEDS)
@@ -368,28 +217,6 @@ def test_a_pin_that_is_lifted_past_its_major_is_warned_of(mirror, solved):
         mirror.wheel(release)
     result = solved(["python=3.9"], ["torch==1.9.1", "layers==2.14"], **BLACKWELL)
     assert "code written for layers 2 may break" in result.err
-
-
-def test_pip_may_replace_an_open_conda_framework_only_with_one_that_runs(mirror, env):
-    for release in ("torch 2.5.1", "torch 2.8.0"):
-        mirror.wheel(release, *TORCH_NEEDS)
-    mirror.wheel("torchvision 0.20.0", "torch==2.5.1")
-    mirror.wheel("torchvision 0.23.0", "torch==2.8.0")
-    mirror.wheel("addon 1.0", "torchvision")
-    mirror.wheel("addon 2.0", "torch>=2.8", "torchvision")
-    Path("base.yml").write_text(file_of(["python=3.12", "pytorch", "torchvision", "pytorch-cuda=12.4"], ["addon"]))
-    runs = env("--base", "base.yml", solve=True, **ADA)
-    assert "Unchanged" in runs.err and "pip would replace conda's torch 2.5.1" in runs.err
-    held = env("--base", "base.yml", solve=True, gpu="GTX 1080", driver="580")
-    assert specs(held) == [
-        "python=3.12",
-        "pytorch",
-        "torchvision",
-        "pytorch-cuda=12.4",
-        "pip",
-        "addon",
-        "torch==2.5.1.*",
-    ]
 
 
 def test_pins_that_conflict_are_no_fault_where_the_file_has_a_pip_that_takes_them(mirror, solved):
@@ -442,10 +269,3 @@ def test_a_bound_of_ours_that_conda_forge_refuses_is_not_excused_by_another_chan
     Path("base.yml").write_text(text)
     result = env("--base", "base.yml", solve=True, **ADA)
     assert result.status == 1 and "numpy<2 does not go with the other conda packages" in result.err
-
-
-def test_a_conda_that_keeps_failing_is_given_up_on(mirror, solved, monkeypatch):
-    monkeypatch.setattr(compose, "_MOST_SECONDS_IN_VAIN", 0)
-    mirror.conda("pytorch 2.5.1 cpu_py312", "python 3.12.*")
-    result = solved(["python=3.12", "pytorch=2.5.1=cpu_py312", "toolbox=1.0=h0"], **ADA)
-    assert (result.status, result.out) == (1, "") and "looser pins did not cure that" in result.err

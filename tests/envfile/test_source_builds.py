@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.envfile.test_repair import ADA, file_of, specs
+from tests.envfile.helpers import ADA, file_of, specs
 from tests.helpers import needs
 from tests.mirror import TORCH_NEEDS
 

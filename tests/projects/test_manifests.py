@@ -6,8 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.helpers import write
-from tests.projects.helpers import builds, errors, hardware
-from tests.projects.test_patches import NEW_CARD, WINDOWS, patched
+from tests.projects.helpers import NEW_CARD, WINDOWS, builds, errors, hardware, patched
 
 OLD = "torch==1.10.2"
 READS_ITS_LIST = 'lines = open("requirements.txt").read().splitlines()\nsetup(install_requires=lines)\n'

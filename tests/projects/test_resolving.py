@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from tests.envfile.test_repair import file_of
+from tests.envfile.helpers import file_of
 from tests.helpers import needs
 from tests.mirror import TORCH_NEEDS
 

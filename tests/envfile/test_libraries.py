@@ -1,0 +1,142 @@
+"""Whether a file brings NVIDIA's libraries and compilers, and where its packages find them."""
+
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from envdoctor.model.snapshot import Library, Toolkit
+from tests.envfile.helpers import ADA, BLACKWELL, CU118, file_of, specs
+from tests.helpers import machine, saved
+
+
+def test_the_machines_own_cuda_is_enough(cli):
+    Path("r.txt").write_text("tensorflow==2.12.1\n")
+    cudnn = (Library("8.6.0", "/usr/lib/libcudnn.so.8", origin="system"),)
+    target = saved(machine("A100", python="3.10", toolkits=(Toolkit("11.8"),), cudnn=cudnn))
+    assert cli("env", "--base", "r.txt", "--from", target, "--no-verify", "-o", "-").out == "tensorflow==2.12.1\n"
+
+
+def test_a_move_goes_to_a_cuda_whose_libraries_know_the_card(repair):
+    text = file_of(["python=3.7", "cudatoolkit=10.0"], ["tensorflow-gpu==1.15.5"], ["conda-forge"])
+    assert "tensorflow[and-cuda]==2.22.0" in specs(repair(text, **BLACKWELL))
+
+
+def test_a_framework_that_stays_still_needs_its_libraries(repair):
+    result = repair("torch==2.3.1\nonnxruntime-gpu==1.18.0\n", "--python", "3.11", **BLACKWELL)
+    assert "\nonnxruntime-gpu==1.18.0\n" not in result.out or "nvidia-cudnn-cu11" in result.out
+
+
+def test_a_kepler_card_gets_a_cudnn_that_serves_it(env):
+    assert "torch==2.3.1+cu118" in env("torch", "--to", "requirements", gpu="Tesla K80", driver="470").out
+
+
+def test_a_framework_is_not_written_beside_a_cudnn_that_it_does_not_take(repair):
+    result = repair(f"{CU118}\ntorch==2.7.1+cu118\nnvidia-cudnn-cu11==8.*\n")
+    lines = [line.partition(" ")[0] for line in result.out.splitlines()]
+    assert "needs cuDNN 9" in result.err and not {"torch==2.7.1+cu118", "nvidia-cudnn-cu11==8.*"} <= set(lines)
+
+
+def test_a_package_whose_cuda_part_is_an_extra_is_told_so(repair):
+    said = [repair(f"torch==2.6.0\n{line}\n", **ADA).err for line in ("openmm", "openmm[cuda12]")]
+    assert ["openmm has no CUDA part" in each for each in said] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("line", "gpu", "driver", "expected"),
+    [
+        ("openmm[cuda13]", "V100", "580", "openmm[cuda12]"),
+        ("openmm[cuda13]>=8.5 ; os_name == 'posix'", "A100", "550", "openmm[cuda12]>=8.5 ; os_name == 'posix'"),
+        ("openmm", "A100", "580", "openmm[cuda13]"),
+        ("openmm==8.3.1", "A100", "580", "openmm[cuda12]==8.3.1"),
+        ("openmm[cuda12]", "A100", "580", "openmm[cuda12]"),
+    ],
+)
+def test_the_cuda_extra_of_a_package_that_stands_alone_is_chosen(repair, line, gpu, driver, expected):
+    result = repair(f"{line}\n", gpu=gpu, driver=driver)
+    assert result.out.partition("  #")[0].strip() == expected
+
+
+def test_a_framework_that_pins_too_new_an_nvrtc_for_its_neighbour_moves(repair):
+    result = repair("openmm[cuda12]==8.6.1\ntorch==2.6.0\n", gpu="A100", driver="535")
+    assert "OpenMM would compile with CUDA 12.4" in result.err
+    assert "torch==2.6.0\n" not in result.out
+
+
+def test_a_framework_that_compiles_is_told_of_the_compiler_it_lacks(repair):
+    conda = ["python=3.10", "cudatoolkit=11.8", "cudnn=8.8"]
+    assert "libdevice" in repair(file_of(conda, ["tensorflow==2.13.1"], ["conda-forge"]), **ADA).err
+    assert "libdevice" not in repair(file_of(conda, ["tensorflow==2.10.1"], ["conda-forge"]), **ADA).err
+
+
+def test_pinned_libraries_older_than_the_card_are_warned_of(repair):
+    text = "jax[cuda12]==0.7.2\nnvidia-cublas-cu12==12.4.5.8\n"
+    assert "has no code for GeForce RTX 5090" in repair(text, "--python", "3.11", **BLACKWELL).err
+    assert "has no code" not in repair(text, "--python", "3.11", **ADA).err
+
+
+def test_a_pip_build_is_shown_where_condas_libraries_are(repair):
+    text = file_of(
+        ["python=3.9", "cudatoolkit=11.2", "cudnn=8.1.0", "numpy<2"], ["tensorflow==2.10.0"], ["conda-forge"]
+    )
+    result = repair(text, **ADA)
+    assert result.out.startswith(text) and 'LD_LIBRARY_PATH: "$ORIGIN/../lib"' in result.out
+    assert repair(result.out, **ADA).out == result.out
+    assert repair(text, **ADA, platform="win-64").out == text
+
+
+def test_a_second_framework_without_its_libraries_is_not_said_to_pass(repair):
+    result = repair("torch==2.7.1\ntensorflow==2.15.1\nnumpy<2\n", "--python", "3.11", **ADA)
+    assert "pass torch 2.7.1 (CUDA 12.6) for" in result.err and "envdoctor env tensorflow --base" in result.err
+
+
+def test_cuda_12_is_asked_for_by_the_name_that_it_has(repair):
+    result = repair(file_of(["python=3.11", "cudatoolkit=12.1"], ["torch==2.5.1"], ["conda-forge"]), **ADA)
+    assert "cuda-version=12.1  # was cudatoolkit=12.1" in result.out
+    assert "torch==2.5.1\n" in result.out
+
+
+def test_the_compiler_of_cuda_11_8_is_taken_from_where_it_exists(repair):
+    conda = ["python=3.7", "cudatoolkit=11.6", "cudatoolkit-dev=11.6", "pytorch=1.12.1"]
+    result = repair(file_of(conda, ["./rasterizer"], ["pytorch", "conda-forge"]), gpu="H100", driver="550")
+    assert "nvidia/label/cuda-11.8.0::cuda-toolkit" in result.out
+    assert "--no-build-isolation" in result.err
+
+
+@pytest.mark.parametrize(("before", "after"), [("12.9", "12.9"), ("11.8", "12")])
+def test_nvcc_is_not_taken_back_to_the_oldest_cuda_that_a_wheel_runs_on(repair, before, after):
+    conda = ["python=3.12", "cuda-nvcc", f"cuda-version={before}"]
+    assert f"cuda-version={after}" in specs(
+        repair(file_of(conda, ["jax[cuda12]==0.4.30"], ["conda-forge"]), **BLACKWELL)
+    )
+
+
+@pytest.mark.parametrize(
+    ("conda", "pip", "folder"),
+    [
+        (["cudatoolkit=11.8"], ["nvidia-cudnn-cu11==8.6.0.163", "tensorflow==2.12.*"], "cudnn"),
+        ([], ["tensorflow==2.21.0"], "cusolver"),
+        ([], ["ctranslate2==4.6.0", "nvidia-cublas-cu12", "nvidia-cudnn-cu12==9.*"], "cublas"),
+    ],
+)
+def test_wheels_that_a_framework_overlooks_are_put_on_the_library_path(repair, conda, pip, folder):
+    text = repair(file_of(["python=3.10", *conda], pip, ["conda-forge"]), **ADA).out
+    folders = YAML(typ="safe").load(text)["variables"]["LD_LIBRARY_PATH"].split(":")
+    assert {"$ORIGIN/../lib", f"$ORIGIN/../lib/python3.10/site-packages/nvidia/{folder}/lib"} <= set(folders)
+
+
+@pytest.mark.parametrize("conda", [[], ["cuda-version=12", "cudnn=9.10.2"]])
+def test_pips_cudnn_is_held_for_an_old_card_whatever_conda_has(repair, conda):
+    result = repair(file_of(["python=3.12", *conda], ["jax[cuda12]==0.6.2"], ["conda-forge"]), driver="580")
+    assert "nvidia-cudnn-cu12==9.10.2.21" in specs(result)
+
+
+def test_only_the_toolkit_moves_for_an_nvrtc_older_than_the_card(repair):
+    result = repair(file_of(["python=3.11", "cuda-version=12.6", "cupy=13.4.1"], channels=["conda-forge"]), **BLACKWELL)
+    assert specs(result) == ["python=3.11", "cuda-version>=12.8,<13", "cupy=13.4.1"]
+
+
+def test_a_tensorflow_with_an_rpath_needs_no_variable_to_find_condas_cuda(repair):
+    text = file_of(["python=3.8", "cudatoolkit=11.2", "cudnn=8.1"], ["tensorflow==2.6.5"], ["conda-forge"])
+    assert repair(text, gpu="RTX 3090").out == text
+    assert "LD_LIBRARY_PATH" in repair(text.replace("2.6.5", "2.7.4"), gpu="RTX 3090").out

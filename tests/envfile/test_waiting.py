@@ -1,0 +1,52 @@
+"""A solver that takes long, or that a signal must end."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from envdoctor.envfile import compose, solving
+from tests.envfile.helpers import ADA
+from tests.helpers import ROOT, machine, needs, saved, write
+
+pytestmark = needs("micromamba")
+
+
+@pytest.fixture
+def stuck_solver(tmp_path, monkeypatch):
+    program = write(tmp_path, {"stuck/micromamba": f"#!/bin/sh\necho $$ > {tmp_path}/pid\nexec sleep $NAP\n"})
+    (program / "stuck/micromamba").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{program / 'stuck'}{os.pathsep}{os.environ['PATH']}")
+    return tmp_path / "pid"
+
+
+def test_a_long_wait_is_told(env, stuck_solver, monkeypatch):
+    monkeypatch.setenv("NAP", "0.5")
+    monkeypatch.setattr(solving, "PATIENCE_SECONDS", 0.05)
+    assert "still waiting for micromamba" in env("torch", solve=True).err
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_no_solver_outlives_a_signal(stuck_solver, name):
+    command = [sys.executable, "-m", "envdoctor", "env", "torch", "--from", saved(machine()), "-o", "-"]
+    number = getattr(signal, name)
+    variables = {**os.environ, "NAP": "60", "PYTHONPATH": str(ROOT)}
+    with subprocess.Popen(command, env=variables, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as program:
+        while program.poll() is None and not (stuck_solver.exists() and stuck_solver.read_text()):
+            time.sleep(0.02)
+        solver = psutil.Process(int(stuck_solver.read_text()))
+        program.send_signal(number)
+        program.wait(30)  # not until the solver ends by itself
+    gone, _ = psutil.wait_procs([solver], timeout=5)
+    assert program.returncode == 128 + number and (gone or solver.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_conda_that_keeps_failing_is_given_up_on(mirror, solved, monkeypatch):
+    monkeypatch.setattr(compose, "_MOST_SECONDS_IN_VAIN", 0)
+    mirror.conda("pytorch 2.5.1 cpu_py312", "python 3.12.*")
+    result = solved(["python=3.12", "pytorch=2.5.1=cpu_py312", "toolbox=1.0=h0"], **ADA)
+    assert (result.status, result.out) == (1, "") and "looser pins did not cure that" in result.err

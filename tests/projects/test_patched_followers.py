@@ -1,0 +1,169 @@
+"""What a patch moves along with a framework."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import write
+from tests.projects.helpers import INDEX, NEW_CARD, hardware, patched
+
+
+def test_what_a_framework_pins_moves_with_it_though_the_line_is_for_another_system(cli):
+    text = """[project]
+name = "x"
+version = "1"
+dependencies = [
+    "torch==2.6.0",
+    "triton==3.2.0; sys_platform == 'linux'",
+]
+[tool.uv]
+"""
+    windows = ("--gpu", "RTX 5090", "--driver", "580", "--platform", "win-64")
+    after = patched(cli, {"pyproject.toml": text}, *windows)
+    assert '"torch==2.7.1"' in after and "triton==3.3.1; sys_platform == 'linux'" in after
+
+
+def test_what_a_framework_pins_moves_with_it_in_a_later_step(cli):
+    after = patched(cli, {"install.sh": "pip install torch==2.3.0\npip install triton==3.1.0\n"}, *NEW_CARD)
+    assert after.splitlines()[1] == "pip install triton==3.3.1"
+
+
+def test_a_framework_that_borrows_its_libraries_follows_their_lender_to_another_cuda(cli):
+    text = "--extra-index-url https://download.pytorch.org/whl/cu118\ntorch==2.3.0\nonnxruntime-gpu==1.18.0\n"
+    assert patched(cli, {"requirements.txt": text}, *NEW_CARD).splitlines()[1:] == [
+        "torch==2.7.1+cu128",
+        "onnxruntime-gpu==1.19.2",
+    ]
+
+
+def test_a_release_is_passed_over_whose_follower_has_a_known_bug_on_the_card(cli):
+    after = patched(cli, {"requirements.txt": "torch==2.2.2\nxformers==0.0.25.post1\n"}, *NEW_CARD)
+    assert after.split() == ["torch==2.9.1", "xformers==0.0.33.post2"]
+
+
+def test_a_companion_that_would_not_follow_by_itself_is_pinned(cli):
+    after = patched(cli, {"requirements.txt": "torch==2.2.2\ntorchaudio\ntorchvision\n"}, *NEW_CARD)
+    assert after.splitlines()[1:] == ["torch==2.7.1+cu128", "torchaudio==2.7.1+cu128", "torchvision"]
+
+
+def test_a_part_moves_with_its_framework(cli):
+    text = "FROM nvidia/cuda:12.2.2-cudnn8-runtime-ubuntu22.04\nRUN pip install jax==0.4.26 jaxlib==0.4.26+cuda12.cudnn89 -f https://example.invalid/j\n"
+    assert "jax[cuda12]==0.6.2 jaxlib==0.6.2 -f" in patched(cli, {"Dockerfile": text}, *NEW_CARD)
+
+
+def test_a_file_that_adds_to_the_main_one_moves_with_it(cli):
+    files = {"requirements-train.txt": "xformers==0.0.28\n", "requirements.txt": "torch==2.4.1\n"}
+    assert patched(cli, files, *NEW_CARD) == "xformers==0.0.33.post2\n"
+    assert Path("requirements.txt").read_text() == "torch==2.9.1\n"
+
+
+def test_a_cap_stays_below_the_release_whose_companion_would_come_for_another_cuda(cli):
+    after = patched(cli, {"requirements.txt": "torch\nfacexlib\n"}, *hardware("GTX 1080"))
+    assert after.splitlines()[:2] == ["--extra-index-url https://download.pytorch.org/whl/cu126", "torch<=2.13.0"]
+
+
+def test_a_capped_follower_moves_on_where_pip_would_take_it_back_by_years(cli):
+    after = patched(cli, {"requirements.txt": "vllm<=0.6.3\n"}, *NEW_CARD)
+    assert {"torch==2.7.1+cu128", "vllm==0.10.1.1"} < set(after.split())
+
+
+def test_a_pin_in_another_step_that_the_new_release_rules_out_moves(cli):
+    after = patched(cli, {"install.sh": "pip install torch==2.6.0\npip install sympy==1.13.1\n"}, *NEW_CARD)
+    assert after.splitlines()[1] == 'pip install "sympy>=1.13.3,<2"'
+
+
+def test_advice_with_no_patch_names_what_must_follow(check):
+    text = "torch==2.2.1 --hash=sha256:0\ntorch-scatter==2.1.2 --hash=sha256:0\n"
+    finding = check({"requirements.txt": text}, gpu="RTX 5090").json["findings"][0]
+    assert "with the builds of torch-scatter made for it" in finding["remedies"][0]["summary"]
+
+
+def test_an_images_companions_move_with_the_framework_that_a_patch_replaces(cli):
+    image = "FROM pytorch/pytorch:2.6.0-cuda12.4-cudnn9-runtime\nCOPY . .\nRUN pip install -r requirements.txt\n"
+    files = {"requirements.txt": "torch==2.6.0\ntransformers==4.49.0\n", "Dockerfile": image}
+    assert "torchvision==0.22.1+cu128" in patched(cli, files, *NEW_CARD)
+
+
+def test_every_step_that_pins_the_framework_moves(cli):
+    steps = f"pip install torch==2.4.0 torchvision==0.19.0 -i {INDEX}cu124\npip install xformers==0.0.28.post1\n"
+    first = patched(cli, {"install.sh": steps}, *NEW_CARD).splitlines()[0]
+    assert first == f"pip install torch==2.9.1 torchvision==0.24.1 -i {INDEX}cu128"
+
+
+def test_a_follower_moves_whose_own_release_the_matrix_lacks(cli):
+    steps = f"pip install torch==2.1.0 -i {INDEX}cu118\npip install xformers==0.0.22.post4 -i {INDEX}cu118\n"
+    assert f"xformers==0.0.33.post2 -i {INDEX}cu128" in patched(cli, {"install.sh": steps}, *NEW_CARD)
+
+
+def test_what_a_follower_asks_for_moves_with_it(cli):
+    assert "transformers>=4.55" in patched(cli, {"requirements.txt": "vllm<=0.6.3\ntransformers<4.48\n"})
+
+
+def test_the_image_follows_for_an_extension_that_is_always_compiled(cli):
+    start = "FROM nvidia/cuda:11.8.0-devel-ubuntu22.04\nRUN pip install torch==2.0.1 -i {INDEX}cu118\n"
+    steps = start.format(INDEX=INDEX) + "RUN pip install git+https://github.com/NVlabs/tiny-cuda-nn.git\n"
+    assert "FROM nvidia/cuda:12.8" in patched(cli, {"Dockerfile": steps})
+
+
+def test_an_earlier_steps_companions_follow_with_its_framework(cli):
+    first = f"pip install torch==2.7.1 torchvision torchaudio==2.7.1 -i {INDEX}cu128\n"
+    files = {"install.sh": first + "pip install torch==2.11.0 torchaudio==2.11.0\n"}
+    assert "2.7.1" not in patched(cli, files, *hardware("GTX 1080"))
+
+
+def test_a_later_pin_that_overruled_the_framework_already_stays(cli):
+    steps = f"pip install torch==2.13.0 -i {INDEX}cu130\npip install setuptools==69.5.1\n"
+    assert patched(cli, {"install.sh": steps}, *hardware("GTX 1080")) == steps.replace("cu130", "cu126")
+
+
+def test_the_image_follows_for_a_package_that_compiles_while_it_runs(cli):
+    steps = "FROM nvidia/cuda:12.1.1-devel-ubuntu22.04\nRUN pip install torch==2.8.0 deepspeed\n"
+    assert patched(cli, {"Dockerfile": steps}) == steps.replace("12.1.1", "12.8.1")
+
+
+def test_a_pin_that_must_rise_goes_no_further_than_it_must(cli):
+    text = patched(cli, {"requirements.txt": "jax[cuda12]==0.4.26\nnumpy==1.24.3\npandas==2.0.3\n"}, *NEW_CARD)
+    assert "numpy==1.26.*" in text
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("torch==2.5.1\ntransformers>=4.31\n", "torch==2.5.1\ntransformers>=4.31,<5.19\n"),
+        ("diffusers==0.24.0\ntorch==2.6.0\n", "huggingface-hub<0.26\ndiffusers==0.24.0\ntorch==2.6.0\n"),
+    ],
+)
+def test_an_open_helper_that_would_break_another_package_is_held_back(cli, before, after):
+    assert patched(cli, {"requirements.txt": before}, *hardware()) == after
+
+
+def test_a_patch_says_what_a_companions_new_interface_costs(cli):
+    write(".", {"requirements.txt": "torch==2.0.1\ntorchaudio==2.0.2\nxformers==0.0.22\n"})
+    assert "need torchcodec" in cli("fix", ".", *NEW_CARD, "--format", "json").json["steps"][0]["summary"]
+
+
+def test_an_exports_compiler_libraries_may_follow_a_later_cuda(cli):
+    pins = ["cudatoolkit=10.2.89=h1_1", "libstdcxx-ng=9.1.0=h1_0", "python=3.7.10", "pytorch=1.8.1=py3.7_cuda10.2_0"]
+    export = "channels: [pytorch, conda-forge]\ndependencies:\n" + "".join(f"- {pin}\n" for pin in pins)
+    text = patched(cli, {"environment.yml": export}, *hardware())
+    assert "- cudatoolkit=11.1" in text and "- libstdcxx-ng>=9.1.0" in text
+
+
+def test_a_companion_from_a_page_of_links_keeps_its_release_and_gets_the_tag(cli):
+    line = f"pip install torch==1.9.0+cu102 torchvision==0.10.0+cu102 numpy==1.23.5 -f {INDEX}torch_stable.html\n"
+    assert "torchvision==0.10.0+cu111" in patched(cli, {"install.sh": line}, *hardware())
+
+
+def test_a_cap_on_a_helper_is_repeated_where_a_later_install_would_undo_it(cli):
+    text = patched(cli, {"install.sh": "pip install torch==2.2.2 tqdm\npip install opencv-python\n"}, *hardware())
+    assert text.count('"numpy<2"') == 2
+
+
+def test_an_old_jax_gets_a_cap_on_the_jaxlib_that_its_libraries_bring(cli):
+    text = "jax==0.4.20\nchex==0.1.85\nnumpy==1.24.3\nscipy<1.13\ntorch==2.6.0\n"
+    assert patched(cli, {"requirements.txt": text}, *hardware()) == "jaxlib<=0.4.20\n" + text
+
+
+def test_no_patch_moves_a_framework_past_the_last_release_that_its_add_on_takes(cli):
+    text = "dependencies:\n- python=3.6\n- cudatoolkit=10.1\n- cudnn=7\n- pip:\n  - tensorflow==2.3.1\n  - tensorflow-addons==0.11.2\n"
+    assert "==2.2" not in patched(cli, {"environment.yml": text})
