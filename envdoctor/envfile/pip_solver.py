@@ -1,55 +1,24 @@
-"""Resolving a file's pip packages for its target with uv. Nothing is built, since that would run their code here."""
+"""Resolving a file's pip packages for its target as pip would, by questions to uv."""
 
 from __future__ import annotations
 
-import os
 import re
-import sys
-import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from envdoctor.envfile.document import short_name
-from envdoctor.envfile.solving import NOT_ASKED, Reach, Solved, failure, not_contacted, run_solver
+from envdoctor.envfile.solving import NOT_ASKED, Reach, Solved, not_contacted
+from envdoctor.envfile.uv import Answer, Question, Uv
 from envdoctor.matrix.catalog import Catalog, is_nvidias
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.snapshot import Package, Snapshot
-from envdoctor.model.versions import normalise, numbers, public, short
+from envdoctor.model.versions import numbers, public
 from envdoctor.sources.declared import INDEX_OPTION, pip_requirement
 
-_PLATFORMS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
-_GLIBC_MINORS = (17, 28, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40)  # those that uv can name
-_NO_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")
-_AS_SOURCE = re.compile(r"(\S+) ha(?:s|ve) no usable wheels")
-_NOT_THERE = re.compile(r"there is no version of ([\w.-]+)|([\w.-]+) was not found in the package registry")
-_OLD_METADATA = re.compile(r"([\w.-]+)==\S+ has invalid metadata")
-_NO_SUCH_EXTRA = re.compile(r"`([^`]+)` does not have an extra named `([^`]+)`")
 _IS_PIPS_TOO = re.compile(r"[a-z][\w-]* \d+(\.\d+)*")  # a name and a version that uv can read
 _MOST_ROUNDS = 60
 _OFTEN_REPLACED = "numpy"
-_QUIET = ("--no-header", "--no-annotate", "--no-python-downloads", "--color", "never")
-
-
-@dataclass(frozen=True)
-class Question:
-    wanted: tuple[str, ...]
-    python: str
-    options: tuple[str, ...] = ()  # lines of a requirements file
-    without: frozenset[str] = frozenset()
-    installed: tuple[str, ...] = ()  # pins that pip would keep, where they are good enough
-    flags: tuple[str, ...] = ()
-    sources: tuple[str, ...] = field(default=(), compare=False)  # as they were asked for, before they were left out
-
-
-@dataclass(frozen=True)
-class Answer:
-    solved: Solved
-    said: str
-
-    @property
-    def versions(self) -> dict[str, str]:
-        return {package.name: package.version or "" for package in self.solved.packages}
 
 
 @dataclass(frozen=True)
@@ -84,18 +53,16 @@ def _packages(specs: Sequence[str], with_tags: bool) -> tuple[list[str], list[st
     return wanted, unread
 
 
-def _with_old_metadata(answer: Answer) -> set[str]:
-    return set(map(normalise, _OLD_METADATA.findall(answer.said)))
-
-
 @dataclass
 class PipSolver:
     snapshot: Snapshot
     catalog: Catalog
     reach: Reach
     say: Callable[[str], None]
-    _answers: dict[Question, Answer] = field(default_factory=dict)
     _left_out: list[_LeftOut] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._uv = Uv(self.snapshot, self.say)
 
     def solve(
         self,
@@ -118,7 +85,7 @@ class PipSolver:
             smaller = replace(question, without=question.without | names)
             return self._leaving_out_sources(smaller, unreached, earlier_python)
 
-        while may_need_old_pip and (names := _with_old_metadata(answer) - question.without):
+        while may_need_old_pip and (names := answer.with_old_metadata - question.without):
             for_old_pip += sorted(names)
             question, answer = leave_out(names)
         # An export lists under `pip:` what conda packages installed, whether or not pip's index has it.
@@ -133,11 +100,9 @@ class PipSolver:
         if solved.status != "solved":
             return solved
         solved = replace(solved, for_old_pip=tuple(for_old_pip), absent=tuple(strangers), sources=question.sources)
-        extras = _NO_SUCH_EXTRA.finditer(answer.said)
-        if extra := next(
-            (each for each in extras if f"{each[1].partition('==')[0]}[" in " ".join(question.wanted)), None
-        ):
-            solved = replace(solved, oddity=f"{extra[1]} has no extra named {extra[2]}, which pip will pass over")
+        for pin, extra in answer.missing_extras:
+            if f"{name_of(pin)}[" in " ".join(question.wanted):
+                solved = replace(solved, oddity=f"{pin} has no extra named {extra}, which pip will pass over")
         if not {*strangers} <= {package.name for package in from_conda}:
             solved = replace(solved, status="unverified", detail=f"they resolve only without {', '.join(strangers)}")
         known = {*self._from_conda(from_conda), *(package.name for package in from_conda), *strangers}
@@ -152,7 +117,7 @@ class PipSolver:
         """As pinned; and in no later release either, unless conda brings it."""
         if answer.solved.status != "unsolvable":
             return set()
-        names = {normalise(unknown) for _, unknown in _NOT_THERE.findall(answer.said) if unknown}
+        names = answer.unknown
         for pin in (
             pin for pin in map(Requirement.parse, question.wanted) if pin.name in answer.solved.withdrawn and pin.series
         ):
@@ -195,7 +160,7 @@ class PipSolver:
         return replace(question, without=frozenset(without)), unread, list(dict.fromkeys(unreached))
 
     def _has_wheel(self, question: Question, line: str, python: str) -> bool:
-        return self._ask(Question((line,), python, question.options, flags=("--no-deps",))).solved.status == "solved"
+        return self._uv.ask(Question((line,), python, question.options, flags=("--no-deps",))).solved.status == "solved"
 
     def first_wheel_after(self, pin: Requirement, earlier_python: str, python: str) -> str | None:
         """The nearest later release with a wheel for `python`, of a pin that has one only for the earlier Python."""
@@ -205,7 +170,7 @@ class PipSolver:
         if not self._has_wheel(plain, line, earlier_python):
             return None
         later = Question((_line(pin, f">={pin.series}"),), python, flags=("--no-deps", "--resolution", "lowest"))
-        return self._ask(later).versions.get(pin.name)
+        return self._uv.ask(later).versions.get(pin.name)
 
     def _leaving_out_sources(
         self, question: Question, unreached: Collection[str], earlier_python: str | None
@@ -216,8 +181,8 @@ class PipSolver:
             if known.setting == setting and known.lines <= {*question.wanted} and known.names - question.without:
                 question = known.applied_to(question)
         for _ in range(_MOST_ROUNDS):
-            answer = self._ask(question)
-            names = set(map(normalise, _NO_WHEEL.findall(answer.said)))
+            answer = self._uv.ask(question)
+            names = answer.without_wheels
             for line in (line for line in question.wanted if Requirement.parse(line).name in names):
                 if earlier_python and self._has_wheel(question, line, earlier_python):
                     return question, replace(answer, solved=replace(answer.solved, blamed=frozenset(names)))
@@ -226,13 +191,13 @@ class PipSolver:
                 line for line in question.wanted if name_of(line) in names and self.catalog.identify(name_of(line))
             )
             names -= {name_of(line) for line in gpu_lines if self._has_wheel(question, line, question.python)}
-            absent = {normalise(one or other) for one, other in _NOT_THERE.findall(answer.said)}
+            absent = answer.unknown | answer.solved.withdrawn
             named = {name_of(line) for line in question.wanted if "dev" not in line}
-            withdrawn = {normalise(one) for one, _ in _NOT_THERE.findall(answer.said)} & named
+            withdrawn = answer.solved.withdrawn & named
             names |= {name for name in absent if self._may_be_on(unreached, name, name in withdrawn)}
             if answer.solved.status != "unsolvable" or names <= question.without:
                 break
-            sources = (spec for spec in _AS_SOURCE.findall(answer.said) if name_of(spec) in names)
+            sources = (spec for spec in answer.sources if name_of(spec) in names)
             lines = frozenset(line for line in question.wanted if name_of(line) in answer.solved.blamed | names)
             self._left_out.append(_LeftOut(setting, lines or frozenset(question.wanted), frozenset(names), (*sources,)))
             question = self._left_out[-1].applied_to(question)
@@ -249,7 +214,7 @@ class PipSolver:
         open_lines = [line for line in question.wanted if "==" not in line]
         if answer.solved.status != "solved" or not open_lines:
             return question, answer
-        newest = self._ask(replace(question, wanted=tuple(open_lines), installed=(), flags=("--no-deps",))).versions
+        newest = self._uv.ask(replace(question, wanted=tuple(open_lines), installed=(), flags=("--no-deps",))).versions
         without = question.without
         for requirement in map(Requirement.parse, open_lines):
             version = newest.get(requirement.name)
@@ -264,13 +229,13 @@ class PipSolver:
         if answer.solved.status != "solved" or _OFTEN_REPLACED not in held.keys() & answer.versions.keys():
             return answer
         others = tuple(pin for name, pin in held.items() if name != _OFTEN_REPLACED)
-        free = self._ask(replace(question, installed=others)).versions
+        free = self._uv.ask(replace(question, installed=others)).versions
         newer = tuple(
             f"{name}=={free[name]}"
             for name, version in answer.versions.items()
             if name not in held and numbers(free.get(name)) > numbers(version)
         )
-        upgraded = self._ask(replace(question, wanted=(*question.wanted, *newer))) if newer else answer
+        upgraded = self._uv.ask(replace(question, wanted=(*question.wanted, *newer))) if newer else answer
         return upgraded if upgraded.solved.status == "solved" else answer
 
     def lifted(
@@ -295,43 +260,3 @@ class PipSolver:
                 break
             loose |= blamed
         return {}
-
-    def _platform(self) -> str:
-        processor, glibc = _PLATFORMS.get(self.snapshot.platform or "linux-64"), numbers(self.snapshot.system.glibc)
-        minor = max((minor for minor in _GLIBC_MINORS if (2, minor) <= glibc), default=17) if glibc else 35
-        return f"{processor}-manylinux_2_{minor}" if processor else "windows"
-
-    def _ask(self, question: Question) -> Answer:
-        if question not in self._answers:
-            self._answers[question] = self._run(question)
-        return self._answers[question]
-
-    def _run(self, question: Question) -> Answer:
-        from envdoctor.sources.machine.host import Host
-
-        uv = Host().which("uv")
-        files = {
-            "wanted.txt": (*question.options, *question.wanted),
-            "without.txt": [f"{name}; sys_platform == 'none'" for name in question.without],
-            "solved.txt": question.installed,  # uv prefers what its output already holds
-        }
-        # A Python given as a series stands for its latest patch, as it does to conda.
-        python = question.python if len(numbers(question.python)) > 2 else f"{question.python}.99"
-        target = ["--python-platform", self._platform(), "--python-version", python, "--python", sys.executable]
-        like_pip = ["--only-binary", ":all:", "--index-strategy", "unsafe-best-match", *question.flags]
-        with tempfile.TemporaryDirectory() as folder:
-            wanted, without, solved = (os.path.join(folder, name) for name in files)
-            for path, lines in zip((wanted, without, solved), files.values(), strict=True):
-                with open(path, "w", encoding="utf-8") as file:
-                    file.write("\n".join(lines))
-            words = ["pip", "compile", wanted, "--override", without, "-o", solved, *target, *like_pip, *_QUIET]
-            ran = run_solver("uv", [*([uv] if uv else [sys.executable, "-m", "uv"]), *words], self.say)
-        said = " ".join(ran.errors.split())
-        if ran.status != 0:
-            complaint = re.sub(r"^.*?No solution found when resolving dependencies\W*(cause: )?", "no solution: ", said)
-            failed = failure("uv", ran, complaint.partition(" hint: ")[0], "no solution")
-            withdrawn = frozenset(normalise(name) for name, _ in _NOT_THERE.findall(said) if name)
-            return Answer(replace(failed, withdrawn=withdrawn), said)
-        pins = re.findall(r"^([\w.-]+)==(\S+)", ran.output, re.M)
-        detail = f"resolved by uv for {self.snapshot.platform} and Python {short(question.python)}"
-        return Answer(Solved("solved", detail, [Package(normalise(n), v, installer="pip") for n, v in pins]), said)

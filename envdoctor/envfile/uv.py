@@ -1,0 +1,114 @@
+"""One question to uv, and what its answer says. Nothing is built, since that would run a package's code here."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from envdoctor.envfile.solving import Solved, failure, run_solver
+from envdoctor.model.snapshot import Package, Snapshot
+from envdoctor.model.versions import normalise, numbers, short
+
+_PLATFORMS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
+_GLIBC_MINORS = (17, 28, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40)  # those that uv can name
+_NO_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")
+_AS_SOURCE = re.compile(r"(\S+) ha(?:s|ve) no usable wheels")
+_NOT_THERE = re.compile(r"there is no version of ([\w.-]+)|([\w.-]+) was not found in the package registry")
+_OLD_METADATA = re.compile(r"([\w.-]+)==\S+ has invalid metadata")
+_NO_SUCH_EXTRA = re.compile(r"`([^`]+)` does not have an extra named `([^`]+)`")
+_QUIET = ("--no-header", "--no-annotate", "--no-python-downloads", "--color", "never")
+
+
+@dataclass(frozen=True)
+class Question:
+    wanted: tuple[str, ...]
+    python: str
+    options: tuple[str, ...] = ()  # lines of a requirements file
+    without: frozenset[str] = frozenset()
+    installed: tuple[str, ...] = ()  # pins that pip would keep, where they are good enough
+    flags: tuple[str, ...] = ()
+    sources: tuple[str, ...] = field(default=(), compare=False)  # as they were asked for, before they were left out
+
+
+@dataclass(frozen=True)
+class Answer:
+    solved: Solved
+    said: str
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {package.name: package.version or "" for package in self.solved.packages}
+
+    @property
+    def without_wheels(self) -> set[str]:
+        return set(map(normalise, _NO_WHEEL.findall(self.said)))
+
+    @property
+    def sources(self) -> list[str]:
+        """Those without wheels, each with the releases that were asked for."""
+        return _AS_SOURCE.findall(self.said)
+
+    @property
+    def unknown(self) -> set[str]:
+        """The names that the index has no release of."""
+        return {normalise(name) for _, name in _NOT_THERE.findall(self.said) if name}
+
+    @property
+    def with_old_metadata(self) -> set[str]:
+        return set(map(normalise, _OLD_METADATA.findall(self.said)))
+
+    @property
+    def missing_extras(self) -> list[tuple[str, str]]:
+        """Each after the pin of its package."""
+        return _NO_SUCH_EXTRA.findall(self.said)
+
+
+@dataclass
+class Uv:
+    snapshot: Snapshot
+    say: Callable[[str], None]
+    _answers: dict[Question, Answer] = field(default_factory=dict)
+
+    def _platform(self) -> str:
+        processor, glibc = _PLATFORMS.get(self.snapshot.platform or "linux-64"), numbers(self.snapshot.system.glibc)
+        minor = max((minor for minor in _GLIBC_MINORS if (2, minor) <= glibc), default=17) if glibc else 35
+        return f"{processor}-manylinux_2_{minor}" if processor else "windows"
+
+    def ask(self, question: Question) -> Answer:
+        if question not in self._answers:
+            self._answers[question] = self._run(question)
+        return self._answers[question]
+
+    def _run(self, question: Question) -> Answer:
+        from envdoctor.sources.machine.host import Host
+
+        uv = Host().which("uv")
+        files = {
+            "wanted.txt": (*question.options, *question.wanted),
+            "without.txt": [f"{name}; sys_platform == 'none'" for name in question.without],
+            "solved.txt": question.installed,  # uv prefers what its output already holds
+        }
+        # A Python given as a series stands for its latest patch, as it does to conda.
+        python = question.python if len(numbers(question.python)) > 2 else f"{question.python}.99"
+        target = ["--python-platform", self._platform(), "--python-version", python, "--python", sys.executable]
+        like_pip = ["--only-binary", ":all:", "--index-strategy", "unsafe-best-match", *question.flags]
+        with tempfile.TemporaryDirectory() as folder:
+            wanted, without, solved = (os.path.join(folder, name) for name in files)
+            for path, lines in zip((wanted, without, solved), files.values(), strict=True):
+                with open(path, "w", encoding="utf-8") as file:
+                    file.write("\n".join(lines))
+            words = ["pip", "compile", wanted, "--override", without, "-o", solved, *target, *like_pip, *_QUIET]
+            ran = run_solver("uv", [*([uv] if uv else [sys.executable, "-m", "uv"]), *words], self.say)
+        said = " ".join(ran.errors.split())
+        if ran.status != 0:
+            complaint = re.sub(r"^.*?No solution found when resolving dependencies\W*(cause: )?", "no solution: ", said)
+            failed = failure("uv", ran, complaint.partition(" hint: ")[0], "no solution")
+            withdrawn = frozenset(normalise(name) for name, _ in _NOT_THERE.findall(said) if name)
+            return Answer(replace(failed, withdrawn=withdrawn), said)
+        pins = re.findall(r"^([\w.-]+)==(\S+)", ran.output, re.M)
+        detail = f"resolved by uv for {self.snapshot.platform} and Python {short(question.python)}"
+        return Answer(Solved("solved", detail, [Package(normalise(n), v, installer="pip") for n, v in pins]), said)
