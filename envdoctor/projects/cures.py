@@ -28,6 +28,7 @@ from envdoctor.projects.followers import trouble_with
 from envdoctor.projects.image_edits import other_images, with_nvcc
 from envdoctor.projects.judging import Judged
 from envdoctor.projects.own_pins import nearest_to
+from envdoctor.projects.pip_additions import Additions
 from envdoctor.projects.pip_edits import PipEdit
 from envdoctor.projects.python_edits import other_pythons
 from envdoctor.projects.rewriting import Rewriting
@@ -232,7 +233,7 @@ class Cures:
                 yield f"Keep {name} {held.replaces} in the later install", partial(self._repeat, held, pin)
 
     def _repeat(self, held: Held, pin: str, rewriting: Rewriting) -> bool:
-        return PipEdit(rewriting, self.judged, self.matrix, held).add_line(pin)
+        return Additions(rewriting, self.judged, held).add_line(pin)
 
     def _of_python(self) -> Iterator[Cure]:
         if any(each.what == PYTHON for each in self.finding.evidence):

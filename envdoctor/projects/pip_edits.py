@@ -5,12 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
-from envdoctor.installers.projects import index_name
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import is_nvidias
 from envdoctor.matrix.package_rows import Application, Build, Trait
 from envdoctor.model.findings import Change
-from envdoctor.model.location import Location
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
@@ -24,36 +22,18 @@ from envdoctor.projects.own_pins import (
     nearest_to,
     rules_out,
 )
+from envdoctor.projects.pip_additions import Additions, swap_index, swap_variant
 from envdoctor.projects.python_edits import raise_python_floor
 from envdoctor.projects.rewriting import Rewriting, is_script
 from envdoctor.sources.project.contents import Held
 from envdoctor.sources.project.pip_lines import PipLines, is_ended_page, requirement_of, spec_of
-from envdoctor.sources.project.setup_script import is_read_as_metadata
 from envdoctor.sources.project.steps import Index, Line, PipInstall
-from envdoctor.sources.project.tree import folder_of, tidy
 from envdoctor.sources.project.wheels import variant_in
-from envdoctor.sources.project.words import Word
 
-_LIKE_PIP = "--index-strategy unsafe-best-match"
 _COMES_WITH_A_BUILD = re.compile(
     r"nvidia-(cublas|cuda-(cupti|nvrtc|runtime)|cudnn|cuf(ft|ile)|curand|cusolver|cusparse(lt)?|nccl|nv(jitlink|shmem|tx))(-cu\d+)?"
 )
 _CUDA_PYTHON = ("cuda-bindings", "cuda-toolkit")
-
-
-def swap_index(rewriting: Rewriting, address: Word, old: str, new: str) -> bool:
-    """Where the address has it, for a tag on the same line may spell it too."""
-    places = (address.place, *address.set_at)
-    return rewriting.replace(places, rf"(?<=/){re.escape(old)}\b", new) or swap_variant(rewriting, address, old, new)
-
-
-def swap_variant(rewriting: Rewriting, word: Word, old: str, new: str) -> bool:
-    """A variable may hold `cu118`, `118` or `11.8`."""
-    spellings = [(old, new)]
-    if old[2:].isdecimal() and new[2:].isdecimal():
-        spellings += [(old[2:], new[2:]), (f"{old[2:-1]}.{old[-1]}", f"{new[2:-1]}.{new[-1]}")]
-    already = any(new in rewriting.line(place) for place in word.set_at)
-    return already or any(rewriting.substitute(word, *spelling) for spelling in spellings)
 
 
 @dataclass
@@ -67,6 +47,7 @@ class PipEdit:
     def __post_init__(self) -> None:
         assert isinstance(self.anchor.step, PipInstall)
         self.step, self.catalog = self.anchor.step, self.matrix.catalog
+        self._new = Additions(self.rewriting, self.judged, self.anchor)
 
     def make(self, change: Change) -> bool:
         pins = [Requirement.parse(pin.replace("===", "==")) for pin in change.install]
@@ -85,9 +66,9 @@ class PipEdit:
         pins += followers_of_unknown_tie(pins, cuda_from_tag(new), self.judged, self.catalog)
         if index and old and new and not swap_index(self.rewriting, index.address, old, new):
             return False
-        if change.index and not old and not self._add_index(change.index, pins):
+        if change.index and not old and not self._new.add_index(change.index, pins):
             return False
-        keeps_tags = not (index and index.comes_first) and not self._is_manifest
+        keeps_tags = not (index and index.comes_first) and not self._new.is_manifest
         is_made = all(self._pin(pin, change, new if old else None, keeps_tags) for pin in pins)
         return (
             is_made
@@ -125,7 +106,7 @@ class PipEdit:
         if index and old and variant and not swap_index(self.rewriting, index.address, old, variant):
             return False
         needs_index = pins[0].name in named or self.catalog.role_of(self.anchor.package.name) is Role.COMPANION
-        if address and not old and needs_index and not self._add_index(address, pins[:1]):
+        if address and not old and needs_index and not self._new.add_index(address, pins[:1]):
             return False
         for pin in (pin for pin in pins if pin.exact and pin.name in named and pin.name != self.anchor.package.name):
             line, own = named[pin.name]
@@ -161,7 +142,7 @@ class PipEdit:
         anchors = {
             id(held.step): held for held in libraries if id(held.step) in later and held.line and not held.is_pinned
         }
-        return all(replace(self, anchor=held).add_line(spec_of(cap)) for held in anchors.values() for cap in caps)
+        return all(replace(self._new, anchor=held).add_line(spec_of(cap)) for held in anchors.values() for cap in caps)
 
     def _is_ruled_out(self, pin: Requirement) -> bool:
         """By a pinned application that stands on it."""
@@ -212,11 +193,6 @@ class PipEdit:
         build = self.catalog.resolve(pin, InstallTarget(self.judged.reading.platform))
         return cuda_tag(build.cuda) if isinstance(build, Build) else None
 
-    @property
-    def _is_manifest(self) -> bool:
-        """Its lines become a package's metadata, which has no place for an index."""
-        return self.anchor.word.place.file.endswith((".toml", ".py", ".cfg"))
-
     def _held_for(self, pin: Requirement, change: Change) -> Held | None:
         """Its own line, or that of the flavour which it replaces."""
         held = self.judged.contents.held
@@ -237,7 +213,7 @@ class PipEdit:
         if cap := self._cap(pin, own):
             pin, keeps_tags = cap, False
         if not (held and line and own):
-            return (is_companion and not self._would_be_orphaned(pin)) or self.add_line(spec_of(pin))
+            return (is_companion and not self._would_be_orphaned(pin)) or self._new.add_line(spec_of(pin))
         old_tag = (own.exact or "").partition("+")[2]
         suits_already = not own.specifier or (own.exact and not (pin.exact or old_tag) and pin.accepts(own.exact))
         if is_companion and suits_already:
@@ -307,59 +283,4 @@ class PipEdit:
         is_tagged = not old_tag or swap_variant(rewriting, word, old_tag, new_tag)
         return rewriting.substitute(word, own.exact, new) or (
             is_tagged and rewriting.substitute(word, public(own.exact), public(new))
-        )
-
-    @property
-    def _place_for_new_lines(self) -> Location:
-        """What only a solver brought has the place of the whole step, which in a conda file is outside its list."""
-        place = self.anchor.word.place
-        is_of_a_line = any(line.spec.place == place for line in (*self.step.lines, *self.step.constraints))
-        return place if is_of_a_line or not self.step.lines or is_script(place.file) else self.step.lines[0].spec.place
-
-    def add_line(self, text: str) -> bool:
-        place = self._place_for_new_lines
-        line = self.rewriting.line(place)
-        if is_script(place.file):
-            return self._add_argument(f'"{text}"' if re.search(r"[<>\[*]", text) else text)
-        marker = (self.anchor.line.spec.text if self.anchor.line else "").partition(";")[2].strip()
-        text += f"; {marker}".replace('"', "'") if marker and not text.startswith("-") else ""
-        if self._is_manifest:
-            return bool(re.fullmatch(r"""\s*["'].*["'],?\s*(#.*)?""", line)) and self.rewriting.insert_before(
-                place, f'"{text}",'
-            )
-        return self.rewriting.insert_before(place, f"- {text}" if line.lstrip().startswith("- ") else text)
-
-    def _add_argument(self, text: str) -> bool:
-        start, end = self.step.place, self.anchor.word.place
-        places = [Location(start.file, number) for number in range(end.line, start.line - 1, -1)]
-        return self.rewriting.replace(places, r"\binstall(?!.*\bpip[\d.]* install)(?= |$)", f"install {text}")
-
-    def _add_index(self, address: str, pins: list[Requirement]) -> bool:
-        if not self._is_manifest:
-            if is_read_as_metadata(self._place_for_new_lines.file, self.rewriting.tree):
-                return False
-            return self.add_line(f"--extra-index-url {address}") and self._let_uv_look_in_every_index()
-        file, name = self.anchor.word.place.file, index_name(address)
-        names = [pin.name for pin in pins if (held := self.judged.contents.held.get(pin.name)) and held.line]
-        if not file.endswith("pyproject.toml") or "[tool.pixi" in self.rewriting.tree.text(file):
-            return False
-        if "[tool.uv" not in self.rewriting.tree.text(file) and not self.rewriting.tree.is_file(
-            tidy(folder_of(file), "uv.lock")
-        ):
-            return False  # pip and Poetry would pass over uv's tables
-        system = "win32" if self.judged.reading.platform == "win-64" else "linux"
-        tables = ["[[tool.uv.index]]", f'name = "{name}"', f'url = "{address}"', "explicit = true"]
-        for each in names:
-            tables += ["", f"[tool.uv.sources.{each}]", f'index = "{name}"', f"marker = \"sys_platform == '{system}'\""]
-        return bool(names) and self.rewriting.append(file, tables)
-
-    def _let_uv_look_in_every_index(self) -> bool:
-        """uv would take every package that the added index has from there, and it has only some releases of many."""
-        place = self.step.place
-        if self.step.installer != "uv" or not is_script(place.file):
-            return True
-        is_told = re.search(r"index.strategy", self.rewriting.tree.text(place.file), re.I)
-        verbs = ("install", "sync")
-        return bool(is_told) or any(
-            self.rewriting.replace([place], rf"uv pip {verb}\b", f"uv pip {verb} {_LIKE_PIP}") for verb in verbs
         )
