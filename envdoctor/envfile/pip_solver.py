@@ -81,19 +81,15 @@ class PipSolver:
         for_old_pip: list[str] = []
         strangers: list[str] = []
 
-        def leave_out(names: set[str]) -> tuple[Question, Answer]:
+        while True:
+            if may_need_old_pip and (names := answer.with_old_metadata - question.without):
+                for_old_pip += sorted(names)
+            elif conda_names is not None and (names := self._absent(question, answer, conda_names) - question.without):
+                strangers += sorted(names)  # an export lists under `pip:` what came from elsewhere too
+            else:
+                break
             smaller = replace(question, without=question.without | names)
-            return self._leaving_out_sources(smaller, unreached, earlier_python)
-
-        while may_need_old_pip and (names := answer.with_old_metadata - question.without):
-            for_old_pip += sorted(names)
-            question, answer = leave_out(names)
-        # An export lists under `pip:` what conda packages installed, whether or not pip's index has it.
-        while conda_names is not None and (
-            names := self._not_on_the_index(question, answer, conda_names) - question.without
-        ):
-            strangers += sorted(names)
-            question, answer = leave_out(names)
+            question, answer = self._leaving_out_sources(smaller, unreached, earlier_python)
         question, answer = self._without_needless_age(question, answer)
         answer = self._upgrading_as_pip_does(question, answer)
         solved = answer.solved
@@ -113,7 +109,7 @@ class PipSolver:
             return replace(solved, status="unverified", detail=detail, left_out=left_out)
         return replace(solved, left_out=left_out)
 
-    def _not_on_the_index(self, question: Question, answer: Answer, conda_names: Collection[str] = ()) -> set[str]:
+    def _absent(self, question: Question, answer: Answer, conda_names: Collection[str] = ()) -> set[str]:
         """As pinned; and in no later release either, unless conda brings it."""
         if answer.solved.status != "unsolvable":
             return set()
@@ -154,10 +150,10 @@ class PipSolver:
         flags = ("--prerelease", "allow") if "--pre" in specs else ()
         question = Question(tuple(wanted), python, tuple(options), installed=tuple(held.values()), flags=flags)
         # A GPU package of conda's would seem to be replaced where its version is not known, or not on this index.
-        judged = (package.name for package in from_conda if self.catalog.identify(package.name))
-        unknown = {name for name in judged if name not in held or not self._has_wheel(question, held[name], python)}
-        without = self._from_conda(from_conda) | unknown
-        return replace(question, without=frozenset(without)), unread, list(dict.fromkeys(unreached))
+        judged = {package.name for package in from_conda if self.catalog.identify(package.name)}
+        stubs = (held[name] for name in sorted(judged & {*held}) if not self._has_wheel(question, held[name], python))
+        without = frozenset(self._from_conda(from_conda) | (judged - {*held}))
+        return replace(question, without=without, stubs=tuple(stubs)), unread, list(dict.fromkeys(unreached))
 
     def _has_wheel(self, question: Question, line: str, python: str) -> bool:
         return self._uv.ask(Question((line,), python, question.options, flags=("--no-deps",))).solved.status == "solved"
@@ -224,16 +220,19 @@ class PipSolver:
         return self._leaving_out_sources(replace(question, without=without), (), None)
 
     def _upgrading_as_pip_does(self, question: Question, answer: Answer) -> Answer:
-        """uv takes older releases to keep conda's NumPy. pip takes the newest, and replaces that NumPy if they ask."""
-        held = {pin.partition("==")[0]: pin for pin in question.installed}
-        if answer.solved.status != "solved" or _OFTEN_REPLACED not in held.keys() & answer.versions.keys():
+        """uv takes older releases to keep conda's NumPy or framework. pip takes the newest, and replaces those."""
+        held = {name_of(pin): pin for pin in question.installed}
+        at_risk = {name for name in held if name == _OFTEN_REPLACED or self.catalog.identify(name)} & {*answer.versions}
+        if answer.solved.status != "solved" or not at_risk:
             return answer
-        others = tuple(pin for name, pin in held.items() if name != _OFTEN_REPLACED)
+        others = tuple(pin for name, pin in held.items() if name not in at_risk)
         free = self._uv.ask(replace(question, installed=others)).versions
+        # What they bring themselves moves only if they do.
+        their_own = self._uv.ask(replace(question, wanted=tuple(held[name] for name in sorted(at_risk)))).versions
         newer = tuple(
             f"{name}=={free[name]}"
             for name, version in answer.versions.items()
-            if name not in held and numbers(free.get(name)) > numbers(version)
+            if name not in held and name not in their_own and numbers(free.get(name)) > numbers(version)
         )
         upgraded = self._uv.ask(replace(question, wanted=(*question.wanted, *newer))) if newer else answer
         return upgraded if upgraded.solved.status == "solved" else answer
@@ -252,7 +251,7 @@ class PipSolver:
             if answer.solved.status == "solved":
                 moved = (pin for pin in pins if pin.name in loose and pin.name in answer.versions)
                 return {p.name: answer.versions[p.name] for p in moved if not p.accepts(answer.versions[p.name])}
-            if gone := self._not_on_the_index(question, answer) - question.without:
+            if gone := self._absent(question, answer) - question.without:
                 question = replace(question, without=question.without | gone)  # no lift cures that
                 continue
             blamed = (answer.solved.blamed & {*movable}) - loose

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import tempfile
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -30,6 +31,7 @@ class Question:
     options: tuple[str, ...] = ()  # lines of a requirements file
     without: frozenset[str] = frozenset()
     installed: tuple[str, ...] = ()  # pins that pip would keep, where they are good enough
+    stubs: tuple[str, ...] = ()  # those among them that no index has a wheel of
     flags: tuple[str, ...] = ()
     sources: tuple[str, ...] = field(default=(), compare=False)  # as they were asked for, before they were left out
 
@@ -67,6 +69,14 @@ class Answer:
         return _NO_SUCH_EXTRA.findall(self.said)
 
 
+def _write_stub(pin: str, folder: str) -> None:
+    """An empty wheel, by which uv sees who asks for another release."""
+    name, _, version = pin.partition("==")
+    stem = f"{name.replace('-', '_')}-{version}"
+    with zipfile.ZipFile(os.path.join(folder, f"{stem}-py3-none-any.whl"), "w") as wheel:
+        wheel.writestr(f"{stem}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+
+
 @dataclass
 class Uv:
     snapshot: Snapshot
@@ -101,6 +111,9 @@ class Uv:
             for path, lines in zip((wanted, without, solved), files.values(), strict=True):
                 with open(path, "w", encoding="utf-8") as file:
                     file.write("\n".join(lines))
+            for pin in question.stubs:
+                _write_stub(pin, folder)
+            like_pip += ["--find-links", folder] if question.stubs else []
             words = ["pip", "compile", wanted, "--override", without, "-o", solved, *target, *like_pip, *_QUIET]
             ran = run_solver("uv", [*([uv] if uv else [sys.executable, "-m", "uv"]), *words], self.say)
         said = " ".join(ran.errors.split())

@@ -137,3 +137,17 @@ def test_pip_may_replace_an_open_conda_framework_only_with_one_that_runs(mirror,
         "addon",
         "torch==2.5.1.*",
     ]
+
+
+@pytest.mark.parametrize("is_on_the_index", [True, False])
+def test_a_dependency_that_no_line_names_is_kept_from_replacing_condas_framework(mirror, solved, is_on_the_index):
+    mirror.conda("pytorch 2.5.1 cuda126_py312", "python 3.12.*")
+    mirror.wheel("torch 2.8.0", "algebra==2.0", *TORCH_NEEDS)
+    if is_on_the_index:
+        mirror.wheel("torch 2.5.1", "algebra==1.0", *TORCH_NEEDS)
+    for wheel in (["algebra 1.0"], ["algebra 2.0"], ["trainer 1.0", "torch", "metrics"], ["metrics 1.0", "torch"]):
+        mirror.wheel(*wheel)
+    lines = ["python=3.12", "pytorch=2.5.1"], ["trainer==1.0"]
+    assert "Unchanged" in solved(*lines, **ADA).err
+    mirror.wheel("metrics 2.0", "torch>=2.8")
+    assert specs(solved(*lines, **ADA))[-1] == "torch==2.5.1.*"
