@@ -22,17 +22,19 @@ _UNSOLVABLE = r"solver_problems|could not solve|not available from|unsatisfiable
 # Only the first solve fetches an index. One that takes long after that is libmamba wording a failure, for many minutes.
 _SHORT_SECONDS = 60
 _Words = tuple[str, ...]
-_DEAD_END = re.compile(r"does not exist|is not installable|which conflicts")
+_DEAD_END = re.compile(r".*?(does not exist|is not installable|which conflicts)")
 _GIST_LETTERS = 300
 
 
 def _gist(complaint: str) -> str:
     """libmamba draws a tree of all that it tried, in which the dead ends come late."""
-    lines = (" ".join(re.sub(r'[^ -~]|"', " ", line).split()) for line in complaint.split("\\n"))
-    ends = (re.sub(r" because there.*| with any installable.*|[;.]$| =?\*(?![\w*])", "", line) for line in lines)
-    found = list(dict.fromkeys(filter(_DEAD_END.search, ends)))
-    found.sort(key=lambda line: "does not exist" not in line)
-    return textwrap.shorten("; ".join(found), _GIST_LETTERS, placeholder=" ...")
+    tree = complaint.split("\\n")
+    named = dict.fromkeys(top[1] for line in tree if (top := re.match(r"\s{0,4}[├└]─ ([\w.-]+)", line)))
+    lines = (" ".join(re.sub(r'[^ -~]|"', " ", line).split()) for line in tree)
+    ends = dict.fromkeys(re.sub(r" =?\*(?![\w*])", "", end[0]) for line in lines if (end := _DEAD_END.match(line)))
+    found = "; ".join(sorted(ends, key=lambda end: "does not exist" not in end))
+    lead = f"among {', '.join(named)}: " if len(named) > 1 and found else ""
+    return textwrap.shorten(lead + found, _GIST_LETTERS, placeholder=" ...")
 
 
 @dataclass

@@ -8,11 +8,16 @@ from dataclasses import dataclass, field, replace
 from envdoctor.envfile.candidate import ANY_PYTHON, Pythons, nearest_python
 from envdoctor.envfile.document import Document, Entry, Section, parse_environment, parse_requirements
 from envdoctor.envfile.writing import scalar
-from envdoctor.model.requirement import InstallTarget
+from envdoctor.model.requirement import InstallTarget, name_of
 from envdoctor.model.versions import pair, short
 from envdoctor.sources.declared import FORGE, Declaration, channel_name
 
 PINNED_RUNTIME = re.compile(r"(libgcc(-ng)?|libstdcxx(-ng)?|vs20\d\d_runtime|vc14_runtime)==?\d")
+_NAME = re.compile(r"[\w.-]+(?![^ =<>]*::)")
+
+
+def _spelling(spec: str) -> str:
+    return next(_NAME.finditer(spec))[0]
 
 
 @dataclass
@@ -128,6 +133,8 @@ class Draft:
 
     def change(self, entry: Entry, spec: str, why: str | None = None) -> None:
         """With no reason given, the one that it has stays."""
+        if entry.section is Section.CONDA and entry.name and name_of(spec) == entry.name:
+            spec = _NAME.sub(lambda _: _spelling(entry.spec), spec, count=1)  # conda tells `_` and `.` from `-`
         if spec == entry.spec:
             return
         was = entry.was or (entry.spec if entry.line is not None else None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import unquote
@@ -17,7 +17,7 @@ from envdoctor.model.requirement import InstallTarget, Requirement
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import cuda_from_tag, major, normalise, numbers, pair, short, within
-from envdoctor.sources.releases import Pick, Picker, settled
+from envdoctor.sources.releases import Pick, Picker, settled, tie_of
 
 FORGE, DEFAULTS = "conda-forge", "defaults"
 INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[= ]?\s*(\S+)")
@@ -25,12 +25,13 @@ _WHEEL = re.compile(r"(?:^|[/\\ ])(\w+)-(\d[\w.+!]*)-[\w.-]+\.whl")
 SELECTORS = ("cudatoolkit", "cuda-version")
 WINDOWS_ONLY = re.compile(
     r"vc|vc14-runtime|vcomp14|vs20\d\d-runtime|ucrt|m2w64-.*|msys2-.*|pywin32|pywinpty|winpty|win-?inet-pton"
-    r"|wincertstore|libwinpthread|icc-rt|.*-win32|vs(20\d\d)?-win-64|m2-.*|msmpi|msvc-runtime|comtypes|libintl"
+    r"|wincertstore|libwinpthread|icc-rt|.*-win32|.*-win-64|m2-.*|msmpi|msvc-runtime|comtypes|libintl"
     r"|libzlib-wapi|pdcurses|pywin32-ctypes|pyreadline3?|symlink-exe-runtime|(console|powershell)-shortcut"
 )
 MACOS_ONLY = re.compile(r"cctools.*|ld64.*|.*-osx-(64|arm64)|python-app|pyobjc-.*|sigtool|tapi")
 LINUX_ONLY = re.compile(
     r"libgcc-ng|libgfortran-ng|libstdcxx(-ng)?|ld-impl-linux.*|libnsl|libuuid|ncurses|readline|nccl|torchtriton"
+    r"|cuda-.*-linux-64"
 )
 
 
@@ -87,7 +88,18 @@ class Forecast:
 
     @cached_property
     def _conda(self) -> dict[str, Requirement]:
-        return {spec: found for spec in self.declaration.conda if (found := Requirement.parse_or_none(spec))}
+        named = {spec: found for spec in self.declaration.conda if (found := Requirement.parse_or_none(spec))}
+        return named | {spec: Requirement.parse(spec) for spec in self._implied(named.values())}
+
+    def _implied(self, lines: Collection[Requirement]) -> Iterator[str]:
+        """A framework with no line, at the release that a companion's pin ties it to."""
+        families = {self.catalog.family(line.name) for line in lines}
+        for line in (line for line in lines if self.catalog.role_of(line.name) is Role.COMPANION):
+            profile = self.catalog.identify(line.name)
+            framework = self.catalog.identify(profile.identity.built_on or "") if profile else None
+            tie = tie_of(profile, line.series) if profile and line.series else None
+            if framework and framework.name not in families and tie and tie.asks.startswith("=="):
+                yield f"{framework.identity.conda_name or framework.name}{tie.asks}"
 
     @cached_property
     def _pip(self) -> list[Requirement]:

@@ -75,3 +75,8 @@ def test_what_conda_built_for_an_exports_framework_follows_it_to_pip(repair):
 def test_a_macs_export_loses_its_compilers_libraries(repair):
     text = file_of(["python=3.8.5=h1_0", "libcxx=10.0.0=1", "appnope=0.1.0=py38_1"], ["torch==1.7.1"], ["defaults"])
     assert specs(repair(text + "prefix: /Users/someone/envs/lab\n")) == ["python=3.8.5", "pip", "torch==1.7.1"]
+
+
+def test_a_changed_line_keeps_condas_spelling_of_its_name(repair):
+    lines = ["python=3.10", "pytorch=2.1", "pytorch-cuda=12.1", "cuda-nvcc=12.1", "nvidia::cuda-cccl_linux-64=12.1.55"]
+    assert "cuda-cccl_linux-64" in specs(repair(file_of(lines), **BLACKWELL))
