@@ -65,6 +65,7 @@ class Candidate:
     variables: dict[str, tuple[str, str]] = field(default_factory=dict)
     channels: tuple[str, ...] = ()  # that its conda lines need; the first holds the framework, if conda brings it
     left_behind: tuple[str, ...] = ()  # packages compiled against the framework, with no ready build for this one
+    unserved: tuple[str, ...] = ()  # those among them that have no kernels for the card in any build
     frameworks: dict[str, Package] = field(default_factory=dict)
     unsupplied: tuple[str, ...] = ()  # frameworks for which pip cannot bring NVIDIA's libraries within reach
     warnings: tuple[str, ...] = ()
@@ -80,6 +81,7 @@ class Candidate:
             variables={**self.variables, **other.variables},
             channels=(*self.channels, *other.channels),
             left_behind=(*self.left_behind, *other.left_behind),
+            unserved=(*self.unserved, *other.unserved),
             frameworks={**self.frameworks, **other.frameworks},
             unsupplied=(*self.unsupplied, *other.unsupplied),
             warnings=(*self.warnings, *other.warnings),

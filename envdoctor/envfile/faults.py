@@ -23,7 +23,7 @@ from envdoctor.model.snapshot import Environment, Library, Package, Snapshot
 from envdoctor.model.versions import major, numbers, pair, short
 from envdoctor.rules import judge
 from envdoctor.rules.case import Case
-from envdoctor.rules.declared import variant_was_built
+from envdoctor.rules.declared import channel_has_the_release, variant_was_built
 from envdoctor.rules.run_time_tools import NVRTC
 from envdoctor.sources.declared import SELECTORS
 
@@ -98,7 +98,7 @@ def judge_packages(
                 verdict.troubled.add(finding.subject or "")
             if finding.cause is Cause.KNOWN_BUG and (bug := sorter.bug_of(finding)):
                 verdict.flawed.add(matrix.catalog.family(bug.package or ""))
-    for finding in variant_was_built.check(sorter.case):
+    for finding in (*variant_was_built.check(sorter.case), *channel_has_the_release.check(sorter.case)):
         if finding.severity == "error":
             verdict.faults.append(Fault(finding.summary, finding.subject))
     for finding in filter(sorter.lacks_compilers_files, report.findings):

@@ -50,6 +50,9 @@ def by_pip(wants: Sequence[Want], framework: Want, build: Build, snapshot: Snaps
             ready = Candidate(pip={want.name: "its conda build ties it to the earlier framework" if want.soft else ""})
         elif not ready and not profile.packaging.source_only and not (want.soft and profile.judging.unless_required):
             return None
+        rows = profile.rows(Prebuilt)
+        if not ready and rows and not any(_serves(row.cc, snapshot) for row in rows):
+            found = found.plus(Candidate(unserved=(want.name,)))
         found = found.plus(ready or Candidate(left_behind=(want.name,), rank=Rank(left_behind=1)))
     return found
 

@@ -55,7 +55,8 @@ class Leftovers:
             elif (0, 0) < pair(follower.packaging.ended_with) < pair(self.new.version):
                 self._leave_out_for_good(follower)
         is_same_cuda = old is not None and pair(old.cuda) == pair(self.new.cuda)
-        if old and is_same_cuda and public(old.version) == self.new.version:
+        goes_to_pip = old and old.installer == "conda" and self.profile.name in map(name_of, self.candidate.pip)
+        if old and is_same_cuda and public(old.version) == self.new.version and not goes_to_pip:
             return
         for entry in self.untouched():
             if why := self._why_stale(entry):
@@ -88,7 +89,10 @@ class Leftovers:
         command = f"pip install --no-build-isolation {name}" + (f"=={public(pin.series)}" if pin and pin.series else "")
         why = reason = f"{follower.name} has no ready build for {self.new.label} here"
         how = follower.judging.advice
-        if follower.packaging.source_only:
+        if follower.name in self.candidate.unserved:
+            why = reason = f"{follower.name} has no kernels for this card"
+            how = "Compiling it does not help; the program must do without it"
+        elif follower.packaging.source_only:
             tools = f"conda install -c conda-forge cuda-nvcc cuda-libraries-dev cuda-version={short(self.new.cuda)}"
             flags = f"envdoctor flags {follower.packaging.rebuilt_as or self.profile.name}"
             how = (

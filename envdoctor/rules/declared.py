@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envdoctor.choose import pins
-from envdoctor.matrix.package_rows import Release, Trait
+from envdoctor.matrix.package_rows import ChannelBuild, Release, Trait
 from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
@@ -104,6 +104,27 @@ def variant_was_built(case: Case) -> Iterator[Finding]:
 
 
 @rule(needs=Need.PROJECT_FILES, hidden_by=())
+def channel_has_the_release(case: Case) -> Iterator[Finding]:
+    """Its makers' selector asks for their own channel's build, and that channel has stopped."""
+    for package, profile in case.frameworks:
+        rows = [row for row in profile.rows(ChannelBuild) if row.selector in profile.packaging.cuda_pinned_by]
+        for row in rows if package.installer == "conda" else ():
+            selector, last = case.snapshot.named(row.selector), profile.release(row.versions.rpartition("-")[2])
+            newest = max(map(cuda_from_tag, last.variants), key=pair) if last else None
+            is_later = pair(package.version) > pair(row.versions.rpartition("-")[2])
+            if selector and newest and is_later and pair(selector.version) > pair(newest):
+                yield Finding(
+                    cause=Cause.PACKAGE_MISMATCH,
+                    severity="error",
+                    summary=f"{selector.label} was never published; its channel stopped at CUDA {newest}",
+                    evidence=(package_evidence(package), package_evidence(selector)),
+                    remedies=(Remedy(f"Take {package.name} from conda-forge, with cuda-version in that line's place"),),
+                    message="PackagesNotFoundError",
+                    subject=package.family,
+                )
+
+
+@rule(needs=Need.PROJECT_FILES, hidden_by=())
 def index_is_named(case: Case) -> Iterator[Finding]:
     """Its README may well add the option, so this is no error."""
     for package in (package for package, _ in case.frameworks if LACKS_INDEX in package.notes):
@@ -144,7 +165,10 @@ def libraries_are_supplied(case: Case) -> Iterator[Finding]:
         has_cuda = any(not copy.version or provides(copy.version, package.cuda) for copy in snapshot.runtimes)
         has_cudnn = bool(snapshot.cudnn) or not package.cudnn or is_spared_cudnn(case, package)
         if case.is_bystander(package):
-            yield from [] if has_cuda else [_unsupplied_bystander(case, package, profile)]
+            is_reached = has_cuda and not (
+                _has_only_wheels(case) and case.catalog.overlooks_wheels(package, snapshot.os)
+            )
+            yield from [] if is_reached else [_unsupplied_bystander(case, package, profile)]
         elif not (has_cuda and has_cudnn):
             yield _unsupplied(case, package, profile, has_cuda)
         elif _are_only_condas(case) and profile.trait(Trait.NEEDS_LIBRARY_PATH, package.version, os=snapshot.os):
@@ -169,13 +193,14 @@ def libraries_are_supplied(case: Case) -> Iterator[Finding]:
             )
 
 
-def _overlooks_wheels(case: Case, package: Package) -> bool:
+def _has_only_wheels(case: Case) -> bool:
     snapshot = case.snapshot
-    has_only_wheels = LIBRARY_PATH not in snapshot.variables and all(
-        copy.origin == Place.PIP for copy in snapshot.runtimes
-    )
+    return LIBRARY_PATH not in snapshot.variables and all(copy.origin == Place.PIP for copy in snapshot.runtimes)
+
+
+def _overlooks_wheels(case: Case, package: Package) -> bool:
     has_lender = any(case.is_self_contained(other) for other, _ in case.frameworks)
-    return has_only_wheels and not has_lender and case.catalog.overlooks_wheels(package, snapshot.os)
+    return _has_only_wheels(case) and not has_lender and case.catalog.overlooks_wheels(package, case.snapshot.os)
 
 
 def _are_only_condas(case: Case) -> bool:

@@ -116,6 +116,11 @@ def test_a_package_with_a_fixed_list_of_architectures_is_held_against_the_card(r
     assert "no kernels for Maxwell or Pascal" in repair("torch==2.5.1\nmamba-ssm==2.2.2\n").err
 
 
+def test_no_one_is_told_to_compile_what_has_no_kernels_for_the_card(repair):
+    said = repair(file_of(["python=3.11"], ["torch==2.8.0", "flash-attn==2.8.3"])).err
+    assert "flash-attn has no kernels for this card" in said and "--no-build-isolation" not in said
+
+
 def test_a_decoder_for_cuda_13_is_held_back_beside_a_torch_for_cuda_12(repair):
     assert "torchcodec>=0.12,<0.14" in repair("torch==2.14.1\ntorchcodec==1.0.0\n").out
 

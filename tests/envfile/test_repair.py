@@ -198,3 +198,15 @@ def test_a_parts_build_string_settles_the_cuda_of_every_framework_from_conda_for
     lines = ["python=3.10", "jax=0.4.23", "jaxlib=0.4.23=cuda120*", "pytorch"]
     said = repair(file_of(lines, channels=["conda-forge"]), **ADA).err
     assert "jax 0.4.23 (CUDA 12.0)" in said and "CUDA 13" not in said
+
+
+@pytest.mark.parametrize("pip", [[], ["flash-attn==2.8.3"]])
+def test_a_release_after_the_makers_channel_stopped_comes_from_elsewhere(repair, pip):
+    result = repair(file_of(["python=3.12", "pytorch=2.8.0", "pytorch-cuda=12.8"], pip), **ADA)
+    assert "never published" in result.err and "pytorch-cuda=12.8" not in specs(result), result.out
+
+
+def test_a_companions_pin_stands_for_a_framework_that_has_no_line(repair):
+    text = file_of(["python=3.9", "torchvision=0.12.0", "cudatoolkit=11.3"])
+    assert "torch 1.11.0 (CUDA 11.3)" in repair(text).err
+    assert any("torch=2.7" in spec.replace("==", "=") for spec in specs(repair(text, **BLACKWELL)))
