@@ -366,3 +366,12 @@ def test_a_package_with_a_fixed_list_of_architectures_is_held_against_the_card(c
 
 def test_a_defect_of_condas_build_is_not_laid_to_pips(check):
     assert "conda-forge" not in check({"requirements.txt": "torch==2.8.0\nnumpy<1.22\n"}).out
+
+
+def test_the_metrics_that_an_old_lightning_leaves_open_are_warned_of(check):
+    assert "torchmetrics<0.8" in check({"requirements.txt": "torch==1.13.1\npytorch-lightning==1.4.2\n"}).out
+
+
+def test_an_old_tensorflow_is_not_served_by_the_wheels_that_torch_brings(check):
+    result = check({"requirements.txt": "tensorflow==2.4.0\ntorch==2.0.1\n"}, gpu="V100")
+    assert ("warning", "library-missing") in result.faults
