@@ -12,15 +12,21 @@ from envdoctor.matrix.package_rows import Pairing
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Finding, Remedy
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of
+from envdoctor.model.snapshot import LACKS_INDEX
 from envdoctor.projects.judging import Judged
 from envdoctor.projects.lock_commands import by_its_tool
 from envdoctor.projects.own_pins import brings_a_second_cuda
 from envdoctor.sources.project.steps import Locked
 
 _INSTALLS = ("pip", "conda")
+_COMPILE_AGAIN = (
+    "This list is installed without its dependencies, so ask for that where it is compiled from, and compile it again"
+)
 
 
 def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Matrix) -> Finding:
+    is_whole_list = finding.location and finding.location.file in judged.reading.whole_lists
+    is_whole_list = is_whole_list and finding.subject != LACKS_INDEX
     locks = (held.step for held in judged.contents.held.values() if isinstance(held.step, Locked))
     lock = next((step for step in locks if _is_in(finding, step)), None)
     remedies = [patch] if patch else []
@@ -44,7 +50,10 @@ def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Ma
             summary = (
                 f"{remedy.summary} ({wanted.replace('===', '==')})" if wanted not in remedy.summary else remedy.summary
             )
-            remedies.append(_installed_first(remedy, change, judged) if change.index else Remedy(summary))
+            if is_whole_list:
+                remedies.append(Remedy(f"{summary}. {_COMPILE_AGAIN}"))
+            else:
+                remedies.append(_installed_first(remedy, change, judged) if change.index else Remedy(summary))
         elif not patch and not (change and change.kind in _INSTALLS) or remedy.administrator:
             remedies.append(replace(remedy, safety="manual", change=None))
     is_compiled = any(each.compilation.what == finding.subject for each in judged.contents.built)

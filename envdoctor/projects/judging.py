@@ -42,6 +42,7 @@ class Reading:
     followed: set[str]
     sets_library_path: bool
     is_cloned: bool
+    whole_lists: Collection[str]  # of the whole project
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ class Examiner:
         setups = with_the_main_file(READERS[found.kind](context, found.path), found, context)
         setups = with_their_python(setups, found, tree)
         sets_library_path = any(LIBRARY_PATH in tree.text(file) for file in context.followed)
-        return Reading(found, setups, platform, context.followed - {found.path}, sets_library_path, context.is_cloned)
+        followed = context.followed - {found.path}
+        return Reading(found, setups, platform, followed, sets_library_path, context.is_cloned, tree.whole_lists)
 
     def judge_all(self, reading: Reading) -> list[Judged]:
         return [each for setup in reading.setups for each in self.judge(reading, setup)]

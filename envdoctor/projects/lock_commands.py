@@ -69,6 +69,7 @@ def by_its_tool(remedy: Remedy, lock: Locked, facts: Snapshot, matrix: Matrix) -
         project = _project(lock, (*change.install, *change.remove, *asked), facts)
     except InputError as error:
         return Remedy(f"{remedy.summary} ({wanted}). {error}")
+    project = replace(project, brought=tuple(name for name in change.remove if not project.declarations(name)))
     change = _whole(change, project, facts, matrix)
     if change.index:
         remedy = replace(remedy, summary=remedy.summary.replace("from the default index, ", ""))
@@ -80,7 +81,10 @@ def by_its_tool(remedy: Remedy, lock: Locked, facts: Snapshot, matrix: Matrix) -
     installer = installer_for(change, environment)
     assert isinstance(installer, ProjectInstaller)
     if why := installer.obstacle(change):
-        return Remedy(f"{remedy.summary} ({wanted}). {why}, and lock it again", commands=(f"{lock.tool} lock",))
+        return Remedy(
+            f"{remedy.summary}{f' ({wanted})' if wanted else ''}. {why}, and lock it again",
+            commands=(f"{lock.tool} lock",),
+        )
     summary = (
         f"{remedy.summary}. These commands are for this system, and no solver has tried them: commit the manifest first"
     )

@@ -6,11 +6,15 @@ import re
 from collections.abc import Iterable, Iterator
 
 from envdoctor.matrix import Matrix
+from envdoctor.matrix.catalog import is_nvidias
 from envdoctor.model.findings import Finding
-from envdoctor.model.versions import public, short
+from envdoctor.model.requirement import name_of
+from envdoctor.model.roles import Role
+from envdoctor.model.versions import cuda_from_tag, major, public, short
 from envdoctor.projects.judging import Judged
 from envdoctor.sources.project.kinds import Kind, kind_by_name
 from envdoctor.sources.project.markers import admitted_pythons
+from envdoctor.sources.project.steps import PipInstall
 
 
 def described(
@@ -19,6 +23,7 @@ def described(
     cautions = [
         _on_which_python(before, after),
         _may_need_porting(before, after),
+        _left_for_another_cuda(before, after),
         *_new_interfaces(before, after, matrix),
     ]
     if before.reading.is_cloned and any(kind_by_name(file) is not Kind.DOCKERFILE for file in files):
@@ -47,6 +52,19 @@ def _may_need_porting(before: Judged, after: Judged) -> str:
     releases = ([each.report.facts.package(name) for each in (before, after)] for name in frameworks)
     has_moved = any(old and new and short(old.version) != short(new.version) for old, new in releases)
     return " (the source of what is compiled against it may need porting)" if has_moved else ""
+
+
+def _left_for_another_cuda(before: Judged, after: Judged) -> str:
+    """Lines that name the CUDA which the framework has left, and that no rule judges."""
+
+    def cudas(each: Judged) -> set[int]:
+        return {major(p.cuda) for p in each.report.facts.packages if p.role is Role.FRAMEWORK and p.cuda}
+
+    lines = [line.spec for step in after.setup.steps if isinstance(step, PipInstall) for line in step.lines]
+    texts = (word.text for word in (*lines, *after.contents.conda_specs.values()))
+    left = cudas(before) - cudas(after)
+    stale = [text for text in texts if major(cuda_from_tag(text)) in left and not is_nvidias(name_of(text))]
+    return f" ({', '.join(stale)} is built for the earlier CUDA, and must be replaced too)" if stale else ""
 
 
 def _new_interfaces(before: Judged, after: Judged, matrix: Matrix) -> Iterator[str]:

@@ -55,6 +55,7 @@ class PipEdit:
         if (
             not pins
             or any("--hash" in line.spec.text for line in self.step.lines)
+            or self._would_lack_dependencies(pins[0])
             or any(map(self._is_ruled_out, pins))
             or any(brings_a_second_cuda(pin, self.judged, self.catalog) for pin in pins)
         ):
@@ -77,6 +78,13 @@ class PipEdit:
             and self._repeat_caps_in_later_steps(pins)
             and self._drop_earlier_builds_wheels(pins)
             and raise_python_floor(self.rewriting, self.anchor.word.place.file, pins[0], self.catalog)
+        )
+
+    def _would_lack_dependencies(self, pin: Requirement) -> bool:
+        """Another build of a framework asks for other packages, which only compiling the list again would add."""
+        is_whole = self.anchor.word.place.file in self.rewriting.tree.whole_lists
+        return (
+            is_whole and self.catalog.role_of(pin.name) is Role.FRAMEWORK and self.judged.reading.platform != "win-64"
         )
 
     def _with_the_extra_alone(self, pins: list[Requirement]) -> list[Requirement]:

@@ -36,6 +36,12 @@ def _step(finding: Finding, remedy: Remedy, others: Sequence[Remedy]) -> Step:
     return Step(**vars(remedy), reason=place + finding.summary, cause=finding.cause, alternatives=alternatives)
 
 
+def _says_the_same(step: Step, remedy: Remedy, finding: Finding) -> bool:
+    """Several ways to install may lead to one line."""
+    is_of_that_line = step.reason.startswith(f"{finding.location}: ")
+    return is_of_that_line and (step.summary, step.commands) == (remedy.summary, remedy.commands)
+
+
 def _locking_again(finding: Finding, tree: Tree, examiner: Examiner) -> tuple[Remedy, ...]:
     """Where the patch has mended the manifest already, for the sake of another way to install."""
     path = finding.location.file if finding.location else ""
@@ -122,10 +128,11 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
         again = _locking_again(finding, tree.with_edits(edited), examiner)
         if again and any(step.summary == again[0].summary for step in steps):
             continue
-        if remedies := again or for_files(finding, judged, None, examiner.matrix).remedies:
-            steps.append(_step(finding, remedies[0], remedies[1:]))
-        else:
+        remedies = again or for_files(finding, judged, None, examiner.matrix).remedies
+        if not remedies:
             remaining.append(finding.summary)
+        elif not any(_says_the_same(step, remedies[0], finding) for step in steps):
+            steps.append(_step(finding, remedies[0], remedies[1:]))
     was, will_be = (report_of(surveys, examiner).verdict for surveys in (before, after))
     plan = Plan(PLAN_SCHEMA, examiner.matrix.version, was, will_be)
     originals = {file: text for survey in before for file, text in survey.part.tree.as_read.items() if file in edited}

@@ -12,7 +12,7 @@ from envdoctor.model.provenance import Origin
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import NotChecked, Snapshot
 from envdoctor.projects.judging import Examiner, Judged, Reading
-from envdoctor.projects.weighing import deciding, distinct
+from envdoctor.projects.weighing import deciding, distinct, is_incidental
 from envdoctor.sources.project.discovery import Found, discover
 from envdoctor.sources.project.kinds import Kind, kind_of
 from envdoctor.sources.project.steps import Setup
@@ -97,6 +97,8 @@ def describe(each: Judged) -> str:
         p.label + (f" (CUDA {p.cuda})" if p.cuda else " (no CUDA)" if p.gpu_build is False else "") for p in frameworks
     ]
     container = report.facts.container
+    if faults and is_incidental(each):
+        return f"{faults[0]}, if installed alone; it names no framework"
     return next(iter(faults), ", ".join(builds) or (container.image if container else "no GPU framework"))
 
 

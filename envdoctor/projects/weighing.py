@@ -55,7 +55,7 @@ def _is_cpu_image(each: Judged) -> bool:
     return bool(container and container.route is None and _frameworks(each) and not has_gpu_code(each))
 
 
-def _is_incidental(each: Judged) -> bool:
+def is_incidental(each: Judged) -> bool:
     """It names no framework, and gets one only as something else's dependency. Its README will say more."""
     frameworks = [held for name, held in each.contents.held.items() if name in _frameworks(each)]
     return bool(frameworks) and all(
@@ -67,7 +67,7 @@ def distinct(judged: Sequence[Judged]) -> list[Judged]:
     """Those that bear on the GPU, each once: most extras and many services change nothing of it."""
     unlike: dict[Hashable, Judged] = {}
     others = [each for each in judged if each.reading.found.kind is not Kind.SETUP]
-    if any(_frameworks(each) and not _is_incidental(each) for each in others):
+    if any(_frameworks(each) and not is_incidental(each) for each in others):
         judged = others  # a setup.py has the widest bounds; the other files say how the project is installed
     for each in sorted(filter(_is_relevant, judged), key=lambda each: each.setup.is_optional):
         unlike.setdefault(_likeness(each), each)
@@ -78,7 +78,7 @@ def distinct(judged: Sequence[Judged]) -> list[Judged]:
 
 def _is_optional(each: Judged) -> bool:
     is_named = each.reading.found.is_usual and not each.setup.is_optional
-    return not is_named or _route(each) == "none" or _is_incidental(each) or _is_cpu_image(each)
+    return not is_named or _route(each) == "none" or is_incidental(each) or _is_cpu_image(each)
 
 
 def _depth(each: Judged) -> int:
@@ -102,7 +102,7 @@ def _rank(each: Judged) -> int:
 
 def _works(each: Judged) -> bool:
     has_no_card = not each.report.facts.gpus and not each.report.count("error")
-    is_whole = (_frameworks(each) or each.report.facts.binaries) and not _is_incidental(each)
+    is_whole = (_frameworks(each) or each.report.facts.binaries) and not is_incidental(each)
     return bool(is_whole) and has_gpu_code(each) and (_rank(each) <= BEST_TO_WORST.index("warning") or has_no_card)
 
 
@@ -131,8 +131,8 @@ def deciding(judged: Sequence[Judged]) -> list[Judged]:
     """From distinct setups. The faults of one that nobody has to use become warnings."""
     if any(map(has_gpu_code, judged)):
         judged = [each for each in judged if has_gpu_code(each) or not _is_optional(each) or not _frameworks(each)]
-    if any(_frameworks(each) and not _is_incidental(each) for each in judged):
-        judged = [each for each in judged if each.reading.found.is_usual or not _is_incidental(each)]
+    if any(_frameworks(each) and not is_incidental(each) for each in judged):
+        judged = [each for each in judged if each.reading.found.is_usual or not is_incidental(each)]
     choices: dict[Hashable, list[Judged]] = {}
     for each in judged:
         choices.setdefault(_choice(each), []).append(each)

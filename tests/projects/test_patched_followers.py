@@ -167,3 +167,9 @@ def test_an_old_jax_gets_a_cap_on_the_jaxlib_that_its_libraries_bring(cli):
 def test_no_patch_moves_a_framework_past_the_last_release_that_its_add_on_takes(cli):
     text = "dependencies:\n- python=3.6\n- cudatoolkit=10.1\n- cudnn=7\n- pip:\n  - tensorflow==2.3.1\n  - tensorflow-addons==0.11.2\n"
     assert "==2.2" not in patched(cli, {"environment.yml": text})
+
+
+def test_a_patch_names_a_build_that_it_leaves_on_the_earlier_cuda(cli):
+    write(".", {"requirements.txt": "-f https://example.invalid/dgl.html\ntorch==1.13.1\ndgl==1.0.2+cu116\n"})
+    steps = cli("fix", "requirements.txt", *NEW_CARD, "--format", "json").json["steps"]
+    assert "dgl==1.0.2+cu116 is built for the earlier CUDA" in steps[0]["summary"]

@@ -310,3 +310,11 @@ def test_every_file_with_the_same_failing_build_is_patched_and_one_for_other_car
     cli("fix", ".", *NEW_CARD, "--apply", "--yes")
     assert all("2.7.1" in Path(file).read_text() for file in files)
     assert "2.4.1" in Path("requirements/cu118.txt").read_text()
+
+
+@pytest.mark.parametrize("command", ["uv pip sync --system", "pip install --no-deps -r"])
+def test_a_list_that_is_installed_without_dependencies_is_compiled_again_and_not_patched(cli, command):
+    image = f"FROM python:3.10\nCOPY . .\nRUN {command} requirements.txt\n"
+    write(".", {"Dockerfile": image, "requirements.txt": "torch==1.11.0\ntyping-extensions==4.12.2\n"})
+    plan = cli("fix", ".", *NEW_CARD, "--format", "json").json
+    assert "+torch" not in plan["patch"] and any("compile it again" in step["summary"] for step in plan["steps"])

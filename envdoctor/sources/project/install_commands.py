@@ -62,6 +62,8 @@ def pip(bench: Workbench, command: Word, words: Sequence[Word], installer: s.Ins
         install.lacks_environment = installer == "uv" and verb != ("add",) and _has_nowhere_to_install(bench, arguments)
         gathering = Gathering(bench.context, install, bench.find)
         _gather(bench, gathering, arguments)
+        if verb == ("sync",) or not install.with_dependencies:
+            bench.context.tree.whole_lists |= {line.spec.place.file for line in install.lines} - {command.place.file}
         for option, profile in backends.items():
             variant = arguments.last(option) or bench.variables.get(f"UV_{option[2:].replace('-', '_').upper()}")
             if variant and installer == "uv":

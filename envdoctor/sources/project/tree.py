@@ -54,6 +54,7 @@ class Tree:
     edited: Mapping[str, str] = field(default_factory=dict)
     as_read: dict[str, str] = field(default_factory=dict)
     _documents: dict[tuple[str, str], Any] = field(default_factory=dict)
+    whole_lists: set[str] = field(default_factory=set)  # files that some command installs without their dependencies
 
     @cached_property
     def names(self) -> set[str]:
@@ -67,7 +68,7 @@ class Tree:
         return {name.lower() for name in (folder, *map(repository_name, remotes))}
 
     def with_edits(self, texts: Mapping[str, str]) -> Tree:
-        return Tree(self.root, {**self.edited, **texts}, self.as_read, self._documents)
+        return Tree(self.root, {**self.edited, **texts}, self.as_read, self._documents, self.whole_lists)
 
     def is_file(self, path: str) -> bool:
         return "\0" not in path and os.path.isfile(path)
