@@ -244,11 +244,7 @@ class Composer:
             if exports.free_unseen_pins(draft, assessment, self.assessor.matrix):
                 continue
             fault = self._first_fault(assessment, draft)
-            if assessment.unsolvable and self.assessor.conda.seconds_in_vain > _MOST_SECONDS_IN_VAIN:
-                reason = f"it does not solve ({assessment.unsolvable[1].detail})"
-                raise JobError(
-                    f"{reason}. Minutes of looser pins did not cure that, so nothing was written.{_hint(reason)}"
-                )
+            self._give_up_in_time(assessment)
             if fault is None and (
                 reasons := build_afterwards(draft, assessment, self.assessor.snapshot, self._catalog)
             ):
@@ -267,6 +263,14 @@ class Composer:
             elif not draft.has_moved:
                 cured.append("It does not solve with its exact pins")
         raise Rejected(Fault("the solver found no end to the pins that must move"))
+
+    def _give_up_in_time(self, assessment: Assessment) -> None:
+        conda = assessment.parts.get(Section.CONDA)
+        if conda and conda.status == "unsolvable" and self.assessor.conda.seconds_in_vain > _MOST_SECONDS_IN_VAIN:
+            reason = f"it does not solve ({conda.detail})"
+            raise JobError(
+                f"{reason}. Minutes of looser pins did not cure that, so nothing was written.{_hint(reason)}"
+            )
 
     def _first_fault(self, assessment: Assessment, draft: Draft) -> Fault | None:
         """One that needs another build goes first, as that would undo a smaller cure. But an extra brings a CUDA."""
