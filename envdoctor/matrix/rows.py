@@ -223,6 +223,7 @@ class SourceBuild(Row):
     versions: str = ""
     builds_with: tuple[str, ...] = ()  # packages of conda's with which it still builds
     instead: str | None = None  # a pin that needs none of them
+    unless_set: str | None = None  # a variable with which it builds
 
     def is_about(self, line: Requirement) -> bool:
         """A line with no cap gets the newest release."""

@@ -34,6 +34,9 @@ def test_it_is_warned_of(check, files, said):
         {"Dockerfile": f"{IMAGE}RUN uv venv && uv pip install {TORCH}"},
         {"Dockerfile": f"{IMAGE}ENV UV_SYSTEM_PYTHON=1\nRUN uv pip install {TORCH}"},
         {"Dockerfile": f"FROM ours/private\nRUN uv pip install {TORCH}"},
+        {
+            "Dockerfile": f"{IMAGE}ENV SKLEARN_ALLOW_DEPRECATED_SKLEARN_PACKAGE_INSTALL=True\nRUN pip install {TORCH} sklearn"
+        },
         {"install.sh": f"uv pip install {TORCH}"},
         {"requirements.txt": f"{TORCH}\nPyYAML==5.4.1\nsklearn==0.0"},
         {"requirements.txt": f"-f https://example.invalid/wheels.html\n{TORCH}\njax==0.4.8\njaxlib==0.4.7"},

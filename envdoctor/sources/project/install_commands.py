@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from envdoctor.matrix.rows import SourceBuild
 from envdoctor.model.requirement import name_of
 from envdoctor.model.versions import normalise
 from envdoctor.sources.project import compile_commands
@@ -60,6 +61,8 @@ def pip(bench: Workbench, command: Word, words: Sequence[Word], installer: s.Ins
         install.reinstalls = arguments.has("--force-reinstall", "--reinstall", "-I", "--ignore-installed")
         install.with_dependencies = not arguments.has("--no-deps", "--no-dependencies")
         install.lacks_environment = installer == "uv" and verb != ("add",) and _has_nowhere_to_install(bench, arguments)
+        rows = bench.context.matrix.rows(SourceBuild)
+        install.is_let_build = tuple(row.package for row in rows if bench.value(row.unless_set))
         gathering = Gathering(bench.context, install, bench.find)
         _gather(bench, gathering, arguments)
         if verb == ("sync",) or not install.with_dependencies:

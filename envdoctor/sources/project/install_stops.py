@@ -36,7 +36,7 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
             yield _finding(stop, "uv", step.place)
         for line in (line for line in step.lines if name_of(line.spec.text) in names and applies(line, target)):
             own = requirement_of(line) if "@" not in line.spec.text else None
-            if own is None or own.name in contents.conda_specs:
+            if own is None or own.name in contents.conda_specs or own.name in step.is_let_build:
                 continue
             may_be_elsewhere = bool(step.indexes or line.index)
             if found := _does_not_build(own, rows) or (None if may_be_elsewhere else _is_withdrawn(own, matrix)):

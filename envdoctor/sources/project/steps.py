@@ -37,6 +37,7 @@ class PipInstall:
     upgrades: bool = False
     reinstalls: bool = False
     with_dependencies: bool = True
+    is_let_build: tuple[str, ...] = ()  # packages that stop unless a variable is set, which is set here
     lacks_environment: bool = False  # uv installs into no system's Python unless it is told to
 
 
