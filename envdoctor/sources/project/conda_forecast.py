@@ -15,7 +15,7 @@ from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import EXPORTED, FOR_OTHER_SYSTEMS, Package
 from envdoctor.model.versions import short, within
-from envdoctor.sources.declared import FORGE, LINUX_ONLY, WINDOWS_ONLY, Declaration, Forecast
+from envdoctor.sources.declared import FORGE, LINUX_ONLY, WINDOWS_ONLY, Declaration, Forecast, python_span
 from envdoctor.sources.project.contents import Contents, Held, Resolver
 from envdoctor.sources.project.markers import admitted_pythons, nearest_python
 from envdoctor.sources.project.steps import CondaInstall, Unfollowed
@@ -110,6 +110,7 @@ class CondaForecast:
             held = self.contents.held.get(profile.name)
             if profile.name in own or not held or held.package.installer == "conda":
                 self._put_framework(profile, [package for package in predicted if package.name == profile.name])
+        self._note_newest_python(predicted)
         self._note_unnamed_frameworks()
         self._note_other_systems_package()
         for word in (word for word in self.step.specs if not word.is_known):
@@ -132,6 +133,19 @@ class CondaForecast:
             pythons = admitted_pythons(requirement.specifier)
             self.contents.python = nearest_python(pythons, None)
             self.contents.python_from = word if len(pythons) == 1 else None
+
+    def _note_newest_python(self, frameworks: list[Package]) -> None:
+        """conda takes the newest that its packages have builds for. Only the frameworks' are known."""
+        pinned = (name for name, (_, line) in self.wanted.items() if line.is_capped and name not in ("python", "pip"))
+        if self.contents.python_from or not all(self.catalog.identify(name) or "cud" in name for name in pinned):
+            return
+        pythons = admitted_pythons(self.wanted["python"][1].specifier if "python" in self.wanted else "")
+        for package in frameworks:
+            profile = self.catalog.identify(package.name)
+            spans = python_span(profile, package.version) if profile else []
+            pythons = [python for python in pythons if any(within(python, span) for span in spans)]
+        if frameworks and pythons and not self.contents.image:
+            self.contents.python, self.contents.is_python_likely = pythons[-1], True
 
     def _take(self, solution: list[Package]) -> None:
         words = {self.catalog.family(name): word for name, (word, _) in self.wanted.items()}

@@ -47,6 +47,7 @@ class Contents:
     held: dict[str, Held] = field(default_factory=dict)
     python: str | None = None
     python_from: Word | None = None  # where the files leave no doubt of it
+    is_python_likely: bool = False  # where they leave it to conda
     conda_specs: dict[str, Word] = field(default_factory=dict)  # a later conda command keeps to the earlier ones
     image: Image | None = None
     image_from: Word | None = None

@@ -73,7 +73,10 @@ class PipForecast:
         capped = {own.name for _, own in named if own.is_capped}
         tied = (p for p in map(self.catalog.identify, capped) if p and p.rows(Tie))
         held_back = {*capped, *(profile.identity.built_on for profile in tied)}
-        is_python_known = self.contents.python_from or (self.contents.image and self.contents.image.python)
+        contents = self.contents
+        is_python_known = (
+            contents.python_from or contents.is_python_likely or (contents.image and contents.image.python)
+        )
         target = self.target if is_python_known else replace(self.target, python=_PYTHON_THAT_ASKS_LEAST)
         bounds = Bounds(self.dependencies, (), target)
         for name in (name for name in self.asked.by_name if name not in capped and name not in versions):
@@ -184,6 +187,8 @@ class PipForecast:
                 self.contents.gaps.append(Unfollowed(line.spec.shown, why, line.spec.place))
             elif profile and profile.does_gpu_work:
                 self.contents.put(Held(Package(name, installer="pip"), line.spec, self.step, line))
+            elif profile and profile.role is Role.APPLICATION:
+                self.contents.gaps.append(Unfollowed(f"what {name} brings", why, line.spec.place))
 
     def _note_unknown_builds(self) -> None:
         for line in self.step.lines:
