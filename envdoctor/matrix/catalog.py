@@ -117,8 +117,13 @@ class Catalog:
 
     def is_unlisted_gpu_build(self, spec: str) -> bool:
         """By its name or its tag, a requirement is for a GPU, and nothing here can judge it."""
-        name = name_of(spec) if _FOR_A_GPU.match(spec) else None
-        return bool(name and not (self.identify(name) or self.is_listed(name)))
+        name = name_of(spec)
+        is_named_so = _FOR_A_GPU.match(spec) and not self.is_listed(name)
+        return bool(is_named_so or name in self._undescribed) and not self.identify(name)
+
+    @cached_property
+    def _undescribed(self) -> frozenset[str]:
+        return frozenset(name for profile in self for name in profile.packaging.undescribed)
 
     def classified(self, packages: Iterable[Package]) -> tuple[Package, ...]:
         """The packages, each with its family and its role."""

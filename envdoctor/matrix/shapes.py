@@ -34,6 +34,7 @@ _BY_KEY = {
     **dict.fromkeys(("variants", "default", "variant"), r"cu\d{2,3}"),
     **dict.fromkeys(("built_on", "without", "conda_name", "aliases", "wheels", "conda_obsolete"), _PIP_NAME),
     **dict.fromkeys(("selector", "conda_stands_for", "conda_cpu_marks", "brought_by", "imported_by"), _PIP_NAME),
+    "undescribed": _PIP_NAME,
     **dict.fromkeys(("distributions", "related", "gpu_distributions", "cpu_distributions", "parts"), _PIP_PATTERN),
     **dict.fromkeys(("cuda_pinned_by", "comes_with"), _PIP_PATTERN),
     **dict.fromkeys(("prefer", "avoid"), r"\*?[a-z0-9-]+\*?"),
