@@ -93,3 +93,9 @@ def test_nothing_in_a_script_is_run(check):
         {"install.sh": "touch ran\nV=$(touch ran)`touch ran`\npython setup.py install", "setup.py": "open('ran', 'w')"}
     )
     assert not os.path.exists("ran")
+
+
+def test_a_part_for_cuda_from_an_earlier_command_makes_its_framework_one_for_cuda(check):
+    wheel = "https://example.invalid/jaxlib-0.3.25+cuda11.cudnn82-cp39-cp39-manylinux2014_x86_64.whl"
+    result = check({"install.sh": f"pip install {wheel}\npip install jax==0.3.25\n"})
+    assert "cpu-only-build" not in [cause for _, cause in result.faults]

@@ -51,6 +51,10 @@ class PipBuilds:
         if self.target.platform == "win-64" and profile.trait(Trait.NO_GPU_BUILD, pick.version, os="windows"):
             return replace(package, gpu_build=False)
         package = forecast.wheel(pick.name, pick.version)
+        parts = (self.contents.held[name].package for name in profile.identity.parts if name in self.contents.held)
+        tags = (part.version or "" for part in parts if part.name not in self.asked.by_name)
+        if pick.name == profile.name and (earlier := re.search(r"\+cuda(1\d)", " ".join(tags))):
+            return replace(package, gpu_build=True, cuda=earlier[1])
         own = next((index.address.text for index in self.step.indexes if profile.name in index.address.text), None)
         named = re.search(r"cuda-?(1\d)", own or "")
         return replace(package, cuda=named[1]) if named and not package.cuda else package
