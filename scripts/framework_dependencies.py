@@ -30,7 +30,7 @@ TELL_THE_PYTHON = (
 # Known bugs name these. Which release an open line gets depends on the Python, and some hold another back.
 HELPERS = {
     "transformers": "4.18", "diffusers": "0.10", "peft": "0.3", "e3nn": "0.4", "keras": "2.6", "tensorboard": "2.3",
-    "huggingface-hub": "0.4", "protobuf": "3.19", "pytorch-lightning": "1.3",
+    "huggingface-hub": "0.4", "protobuf": "3.19", "pytorch-lightning": "1.3", "tensorflow-probability": "0.11",
 }  # fmt: skip
 HELD_BACK = ("huggingface-hub", "protobuf", "torchmetrics")
 NEWEST_MINOR = 15  # where the span of a wheel for the stable ABI ends

@@ -56,8 +56,8 @@ def _lacks_one(snapshot: Snapshot, bug: KnownBug, package: Package | None) -> bo
 
 def _is_default_build(package: Package) -> bool:
     """Whatever its framework's is."""
-    is_plain = package.installer == "pip" and not package.location and "+" not in (package.version or "")
-    return is_plain or package.role is Role.FRAMEWORK
+    is_plain = package.installer == "pip" and "+" not in (package.version or "")
+    return not package.location and (is_plain or package.role is Role.FRAMEWORK)
 
 
 def _on_this_machine(case: Case, bug: KnownBug) -> bool:

@@ -375,3 +375,21 @@ def test_the_metrics_that_an_old_lightning_leaves_open_are_warned_of(check):
 def test_an_old_tensorflow_is_not_served_by_the_wheels_that_torch_brings(check):
     result = check({"requirements.txt": "tensorflow==2.4.0\ntorch==2.0.1\n"}, gpu="V100")
     assert ("warning", "library-missing") in result.faults
+
+
+@pytest.mark.parametrize(("other", "torch"), [("tqdm", "2.16"), ("scipy=1.5", "2.0")])
+def test_on_the_newest_python_that_conda_can_take_an_open_line_replaces_its_framework(check, other, torch):
+    text = f"channels: [pytorch]\ndependencies:\n- python>=3.8\n- pytorch=2.0.1\n- pytorch-cuda=11.7\n- {other}\n"
+    assert builds(check({"environment.yml": text + "- pip:\n  - accelerate\n"}))["torch"][0].startswith(torch)
+
+
+@pytest.mark.parametrize("line", ["tensorrt-llm==0.21.0", "faster-whisper @ https://example.invalid/main.tar.gz"])
+def test_a_gpu_package_that_cannot_be_judged_is_named(check, line):
+    gaps = check({"requirements.txt": f"torch==2.7.1\n{line}\n"}, gpu="GTX 1080").json["not_checked"]
+    assert any(line[:12] in gap["what"] for gap in gaps)
+
+
+@pytest.mark.parametrize(("other", "is_warned"), [("", True), ("tensorflow-cpu", False)])
+def test_an_open_library_that_the_newest_jax_has_left_behind_is_warned_of(check, other, is_warned):
+    result = check({"requirements.txt": f"jax[cuda12]\ntensorflow-probability>=0.14.1\n{other}\n"})
+    assert ("beside jax 0.7" in result.out) == is_warned

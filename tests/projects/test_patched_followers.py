@@ -173,3 +173,9 @@ def test_a_patch_names_a_build_that_it_leaves_on_the_earlier_cuda(cli):
     write(".", {"requirements.txt": "-f https://example.invalid/dgl.html\ntorch==1.13.1\ndgl==1.0.2+cu116\n"})
     steps = cli("fix", "requirements.txt", *NEW_CARD, "--format", "json").json["steps"]
     assert "dgl==1.0.2+cu116 is built for the earlier CUDA" in steps[0]["summary"]
+
+
+def test_a_framework_that_borrowed_the_earlier_cudnn_is_in_the_plan(cli):
+    lines = "--extra-index-url https://example.invalid/onnxruntime-cuda-12/\nonnxruntime-gpu==1.18.0\ntorch==2.3.1\n"
+    write(".", {"requirements.txt": lines})
+    assert "onnxruntime-gpu==1.19.2" in cli("fix", ".", *NEW_CARD).out

@@ -77,7 +77,8 @@ class Drift:
             held = contents.held.get(name) or by_family.get(name) or self._pinned(name)
             if not held or not isinstance(held.step, PipInstall) or helper in seen or self._is_settled(helper):
                 continue
-            if not satisfies(held.package.version, bug.versions or ""):
+            is_excused = bug.without and all(other in by_family for other in bug.without)
+            if is_excused or not satisfies(held.package.version, bug.versions or ""):
                 continue
             asks = [*filter(None, map(requirement_of, self._lines_of(helper))), *self._asked_of(helper, held)]
             frameworks = (
@@ -151,26 +152,32 @@ class Drift:
 
     def _finding(self, bug: KnownBug, held: Held, helper: str) -> Finding:
         line = next(iter(self._lines_of(helper)), None)
-        own, cure = requirement_of(line) if line else None, Requirement.parse(bug.pins[0])
-        floor = next((bound for sign, bound in own.clauses if sign[0] in ">=~"), None) if own else None
-        is_a_cap = all(sign[0] == "<" for sign, _ in cure.clauses)
-        pins = (f"{helper}>={floor},{cure.specifier}",) if floor and is_a_cap else bug.pins
-        remedy = Remedy(f"Ask for {pins[0]}", "opt-in", change=Change("pip", pins))
-        if floor and cure.is_capped and not cure.series and not cure.accepts(floor):
-            remedy = Remedy(f"Take a later {held.package.name}, or else {bug.pins[0]} if the program can do with that")
         return Finding(
             bug.cause,
             "warning",
             f"{bug.summary}. pip would take such a {helper} today, unless another package holds it back",
             (Evidence(held.package.name, held.package.version or "", str(held.word.place)),),
-            (remedy,),
+            (_remedy(bug, held, line),),
             message=bug.message,
             subject=bug.id,
             location=line.spec.place if line else held.word.place,
         )
 
 
+def _remedy(bug: KnownBug, held: Held, line: Line | None) -> Remedy:
+    if not bug.pins:
+        return Remedy(bug.remedy.rstrip("."))
+    own, cure = requirement_of(line) if line else None, Requirement.parse(bug.pins[0])
+    floor = next((bound for sign, bound in own.clauses if sign[0] in ">=~"), None) if own else None
+    is_a_cap = all(sign[0] == "<" for sign, _ in cure.clauses)
+    pins = (f"{cure.name}>={floor},{cure.specifier}",) if floor and is_a_cap else bug.pins
+    remedy = Remedy(f"Ask for {pins[0]}", "opt-in", change=Change("pip", pins))
+    if floor and cure.is_capped and not cure.series and not cure.accepts(floor):
+        remedy = Remedy(f"Take a later {held.package.name}, or else {bug.pins[0]} if the program can do with that")
+    return remedy
+
+
 def _needs_only_a_helper(bug: KnownBug) -> bool:
-    conditions = (bug.cuda, bug.cudnn, bug.driver, bug.cc, bug.card, bug.python, bug.os, bug.without)
+    conditions = (bug.cuda, bug.cudnn, bug.driver, bug.cc, bug.card, bug.python, bug.os)
     is_for_pip = bug.installer != "conda" and not any(conditions)
-    return bug.cause is Cause.PACKAGE_MISMATCH and len(bug.beside) == 1 and bool(bug.pins) and is_for_pip
+    return bug.cause is Cause.PACKAGE_MISMATCH and len(bug.beside) == 1 and is_for_pip
