@@ -41,7 +41,8 @@ def headline(report: Report) -> str:
     if report.count("error"):
         return f"GPU work will fail: {first.summary}.{_others_that_fail(report)}"
     if first.severity == "warning" and first.cause in _KEEP_OFF_THE_GPU and report.facts.flavours(first.subject or ""):
-        return f"{first.summary}. Nothing stops other GPU work."
+        has_others = any(p.gpu_build and p.family != first.subject for p in report.facts.packages)
+        return f"{first.summary}.{' Nothing stops other GPU work.' if has_others else ''}"
     if first.severity == "warning" and first.subject and _is_in_doubt(report, first.subject):
         return f"GPU work may fail: {first.summary}."
     bugs = [each for each in report.findings if each.cause is Cause.KNOWN_BUG and each.severity == "warning"]
@@ -63,7 +64,7 @@ def _others_that_fail(report: Report) -> str:
     failing = dict.fromkeys(finding.subject for finding in report.findings if finding.severity == "error")
     others = [name for name in list(failing)[1:] if name and report.facts.flavours(name)]
     return (
-        f" It will fail in {', '.join(others)} too."
+        f" There is an error for {', '.join(others)} too."
         if others and next(iter(failing)) not in (IMAGE, FOR_OTHER_SYSTEMS, REFUSED_BY)
         else ""
     )
