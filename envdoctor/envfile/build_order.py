@@ -27,11 +27,14 @@ def build_afterwards(draft: Draft, assessment: Assessment, snapshot: Snapshot, c
             for entry in (entry for entry in draft.named(pin.name, Section.PIP) if _is_of(entry, pin)):
                 reasons.append(f"{entry.name} imports {profile.name} while it is built, before pip has installed that")
                 if not _take_a_wheel(entry, framework, draft, snapshot, catalog):
-                    _put_off(entry, draft)
+                    _put_off(entry, draft, assessment)
     return reasons + list(_built_against_another(draft, assessment, catalog))
 
 
-def _put_off(entry: Entry, draft: Draft) -> None:
+def _put_off(entry: Entry, draft: Draft, assessment: Assessment) -> None:
+    """No rule will see it any more, so what they say of it is kept."""
+    for warning in (each for each in assessment.verdict.warnings if each.startswith(entry.name)):
+        draft.warn(warning)
     command = f'pip install --no-build-isolation "{entry.spec}"'
     draft.retire(entry, f"afterwards: {command}")
     draft.warn(f"{entry.name} is left out. Once the environment is made, and with nvcc, run: {command}")
@@ -45,7 +48,7 @@ def _built_against_another(draft: Draft, assessment: Assessment, catalog: Catalo
             for entry in (entry for entry in draft.named(pin.name, Section.PIP) if _is_of(entry, pin)):
                 fault = f"pip builds {entry.name} against the newest {profile.name}, whichever the file has"
                 if draft.has_moved and draft.is_yaml:
-                    _put_off(entry, draft)
+                    _put_off(entry, draft, assessment)
                     yield fault
                 else:
                     draft.warn(f"{fault}. If its import fails, install it again with --no-build-isolation.")

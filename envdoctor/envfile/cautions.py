@@ -16,6 +16,7 @@ from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import major, short
 from envdoctor.rules.case import names
+from envdoctor.sources.declared import FORGE, channel_name
 
 _NAMES_SHOWN = 8
 _MATHS_LIBRARY = re.compile(r"nvidia-cublas(-cu\d+)?|libcublas")
@@ -32,6 +33,13 @@ def _unseen_pins(draft: Draft, assessment: Assessment) -> Iterator[str]:
     if is_our_python and held:
         listed = ", ".join(held[:_NAMES_SHOWN]) + (" and more" if len(held) > _NAMES_SHOWN else "")
         yield f"No solver has seen whether the pins of {listed} have builds for Python {assessment.python}; they may have to move too."
+
+
+def _may_not_solve(draft: Draft, assessment: Assessment) -> Iterator[str]:
+    """Where conda-forge comes first, the later channels rarely supply what it refuses. A failure takes it long to word."""
+    conda, channels = assessment.parts.get(Section.CONDA), draft.specs(Section.CHANNELS)
+    if conda and conda.is_doubted and [*map(channel_name, channels[:1])] == [FORGE]:
+        yield "conda-forge, its first channel, gave no solution by itself, so its conda pins may not go together. Try `conda env create --dry-run` first."
 
 
 def _moved(draft: Draft) -> set[str]:
@@ -58,6 +66,7 @@ def _older_than_the_card(assessment: Assessment, snapshot: Snapshot, matrix: Mat
 def cautions(draft: Draft, assessment: Assessment, snapshot: Snapshot, matrix: Matrix) -> Iterator[str]:
     catalog = matrix.catalog
     yield from _older_than_the_card(assessment, snapshot, matrix)
+    yield from _may_not_solve(draft, assessment)
     yield from _unseen_pins(draft, assessment)
     yield from _compiled_at_install(draft, catalog)
     yield from without_their_extra(draft, catalog)

@@ -67,7 +67,7 @@ class CondaSolver:
         if solved.status != "solved":
             why = "has no solution" if solved.status == "unsolvable" else "gave no answer"
             detail = f"{skipped.detail}; conda-forge alone {why} ({solved.detail})"
-            return replace(skipped, detail=detail, blamed=solved.blamed)
+            return replace(skipped, detail=detail, blamed=solved.blamed, is_doubted=True)
         if [*map(channel_name, forecast.declaration.channels[:1])] == [FORGE]:
             return replace(solved, detail=f"{solved.detail}, on conda-forge alone")
         return replace(solved, status="unverified", detail=f"{skipped.detail}; conda-forge alone has a solution")

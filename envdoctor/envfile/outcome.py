@@ -73,7 +73,9 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
         outcome.unverified.append(
             "the GPU side: no framework was named or solved; name the one these packages use, such as torch"
         )
-    outcome.warnings = [*draft.warnings, *verdict.warnings, *cautions(draft, assessment, snapshot, matrix)]
+    outcome.warnings = list(
+        dict.fromkeys([*draft.warnings, *verdict.warnings, *cautions(draft, assessment, snapshot, matrix)])
+    )
     return outcome
 
 

@@ -51,6 +51,7 @@ class Solved:
     for_old_pip: tuple[str, ...] = ()  # those among them whose metadata only an earlier pip takes
     sources: tuple[str, ...] = ()  # those among them that come as source, each with the releases that were asked for
     absent: tuple[str, ...] = ()  # lines that the index has no release for, and without which the rest was solved
+    is_doubted: bool = False  # only some of its channels were asked, and those gave no solution
     oddity: str | None = None  # something that was asked for, and that the solution lacks
     depends: dict[str, list[str]] = field(default_factory=dict)  # of each of conda's packages, as it writes them
 

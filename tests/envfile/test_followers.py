@@ -135,3 +135,8 @@ def test_with_no_solver_common_pins_of_both_kinds_follow_a_move(repair):
     conda = ["python=3.8.5", "cudatoolkit=10.2", "pytorch=1.7.0", "numpy=1.19.2"]
     result = repair(file_of(conda, ["opencv-python==4.1.2.30"], ["pytorch", "defaults"]), **BLACKWELL)
     assert {"python=3.9", "numpy>=1.23,<1.24", "opencv-python==4.4.*"} <= set(specs(result)), result.out
+
+
+def test_a_line_that_is_put_off_keeps_its_warning(repair):
+    said = repair(file_of(["python=3.10"], ["torch==2.2.2", "numpy<2", "mamba-ssm==1.1.4", "flash-attn==2.5.6"])).err
+    assert "mamba-ssm is left out" in said and "Maxwell or Pascal" in said and "older than Ampere" in said

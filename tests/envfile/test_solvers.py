@@ -269,3 +269,13 @@ def test_a_bound_of_ours_that_conda_forge_refuses_is_not_excused_by_another_chan
     Path("base.yml").write_text(text)
     result = env("--base", "base.yml", solve=True, **ADA)
     assert result.status == 1 and "numpy<2 does not go with the other conda packages" in result.err
+
+
+def test_pins_that_the_first_channel_refuses_are_warned_of_though_the_others_were_not_asked(mirror, env):
+    mirror.conda("pytorch 2.5.1 cuda126_py312", "python 3.12.*", "common 1.*")
+    for release in ("common 1.0", "common 2.0"):
+        mirror.conda(f"{release} h0")
+    Path("base.yml").write_text(
+        file_of(["python=3.12", "pytorch=2.5.1", "common=2"], channels=["conda-forge", "bioconda"])
+    )
+    assert "its conda pins may not go together" in env("--base", "base.yml", solve=True, **ADA).err
