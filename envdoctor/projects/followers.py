@@ -19,6 +19,7 @@ from envdoctor.rules.case import Case
 from envdoctor.rules.known_bugs import known_bugs
 from envdoctor.sources.project.contents import Held
 from envdoctor.sources.project.pip_lines import requirement_of
+from envdoctor.sources.project.steps import PipInstall
 from envdoctor.sources.releases import tie_of
 
 
@@ -68,6 +69,10 @@ def capped_followers(pin: Requirement, cuda: str | None, judged: Judged, catalog
     return {each.name: each for profile in capped for each in made_for(pin, cuda, profile, catalog)}
 
 
+def _with_dependencies(held: Held) -> bool:
+    return not isinstance(held.step, PipInstall) or held.step.with_dependencies
+
+
 def followers_of_unknown_tie(
     pins: Sequence[Requirement], cuda: str | None, judged: Judged, catalog: Catalog
 ) -> list[Requirement]:
@@ -79,6 +84,6 @@ def followers_of_unknown_tie(
         each
         for profile, held in _followers(pins[0], judged, catalog)
         if held.is_pinned and profile.name not in moving
-        if profile.rows(Tie) and not tie_of(profile, held.package.version)
+        if profile.rows(Tie) and not (tie_of(profile, held.package.version) and _with_dependencies(held))
         for each in made_for(pins[0], cuda, profile, catalog)
     ]

@@ -179,3 +179,8 @@ def test_a_framework_that_borrowed_the_earlier_cudnn_is_in_the_plan(cli):
     lines = "--extra-index-url https://example.invalid/onnxruntime-cuda-12/\nonnxruntime-gpu==1.18.0\ntorch==2.3.1\n"
     write(".", {"requirements.txt": lines})
     assert "onnxruntime-gpu==1.19.2" in cli("fix", ".", *NEW_CARD).out
+
+
+def test_a_follower_that_is_installed_without_its_dependencies_moves_too(cli):
+    script = "pip install torch==2.1.0\npip install xformers==0.0.23 --no-dependencies\n"
+    assert "xformers==0.0.23 " not in patched(cli, {"install.sh": script})
