@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from envdoctor.matrix import Matrix
@@ -11,6 +12,7 @@ from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Finding, Remedy
 from envdoctor.model.location import Location
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
+from envdoctor.model.roles import Role
 from envdoctor.sources.project.contents import Contents
 from envdoctor.sources.project.markers import admitted_pythons
 from envdoctor.sources.project.pip_lines import applies, requirement_of
@@ -26,6 +28,7 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
     # Which tools an image or an environment has is not known, so those that older ones build are left alone.
     rows = [row for row in rows if not row.builds_with]
     names = {*(row.package for row in rows), *(part for profile in matrix.catalog for part in profile.identity.parts)}
+    names |= {name for profile in matrix.catalog.with_role(Role.FRAMEWORK) for name in profile.distributions}
     target = InstallTarget(platform, contents.python)
     for step in (step for step in steps if isinstance(step, PipInstall)):
         if step.lacks_environment and contents.image and contents.image.form.is_whole:
@@ -55,7 +58,13 @@ def _does_not_build(own: Requirement, rows: Sequence[SourceBuild]) -> _Stop | No
 
 def _is_withdrawn(own: Requirement, matrix: Matrix) -> _Stop | None:
     profile = matrix.catalog.identify(own.name)
-    if not (profile and own.exact and "+" not in own.exact and profile.trait(Trait.PARTS_WITHDRAWN, own.exact)):
+    if not (profile and own.exact and "+" not in own.exact):
+        return None
+    if re.search(r"\d(a|b|rc)\d", own.exact):
+        return f"{own.name} {own.exact} is a pre-release, and the default index drops most of those", Remedy(
+            "Ask for the final release"
+        )
+    if not (own.name in profile.identity.parts and profile.trait(Trait.PARTS_WITHDRAWN, own.exact)):
         return None
     cure = Remedy(f"Take a later {profile.title}, or name its makers' page of wheels with -f")
     return f"The default index no longer has {own.name} {own.exact}, and the files name no other", cure
