@@ -119,7 +119,7 @@ class Examiner:
             others = [*(resolver.findings if resolver else drift.findings())]
             others += install_stops(contents, setup.steps, reading.platform, self.matrix)
             findings = [_located(each, contents, setup) for each in report.findings if self._concerns(each, report)]
-            findings = [_with_no_other_in_sight(each, report) for each in findings]
+            findings = [self._beside_a_helper(_with_no_other_in_sight(each, report), contents) for each in findings]
             notes = (*report.notes, *contents.remarks, *(resolver.remarks if resolver else self._ranges(contents)))
             notes += tuple(self._new_interfaces(contents))
             gaps = (*report.not_checked, *(resolver.gaps if resolver else ()))
@@ -165,6 +165,17 @@ class Examiner:
             return False
         is_library = self.matrix.catalog.role_of(finding.subject or "") is Role.LIBRARY
         return not (is_library and finding.cause is Cause.CPU_ONLY_BUILD and finding.severity != "error")
+
+    def _beside_a_helper(self, finding: Finding, contents: Contents) -> Finding:
+        """A named framework's CPU build is no mere remark where the other one is often there only for its tools."""
+        catalog, held = self.matrix.catalog, contents.held.get(finding.subject or "")
+        frameworks = [p for p in catalog.profiles_of(contents.packages) if p.role is Role.FRAMEWORK]
+        own = next((profile for profile in frameworks if profile.name == finding.subject), None)
+        is_remark = finding.cause is Cause.CPU_ONLY_BUILD and finding.severity == "info"
+        is_named = held and held.line and own and own.cpu_build_severity == "error"
+        if is_remark and is_named and all(p.judging.bystander_beside for p in frameworks if p is not own):
+            return replace(finding, severity="warning")
+        return finding
 
     def _ranges(self, contents: Contents) -> Iterator[str]:
         for name, held in contents.held.items():

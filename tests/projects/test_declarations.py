@@ -393,3 +393,12 @@ def test_a_gpu_package_that_cannot_be_judged_is_named(check, line):
 def test_an_open_library_that_the_newest_jax_has_left_behind_is_warned_of(check, other, is_warned):
     result = check({"requirements.txt": f"jax[cuda12]\ntensorflow-probability>=0.14.1\n{other}\n"})
     assert ("beside jax 0.7" in result.out) == is_warned
+
+
+def test_an_open_pip_line_is_held_against_condas_framework(check):
+    text = "channels: [pytorch]\ndependencies:\n- python=3.10\n- pytorch=2.0.1\n- pytorch-cuda=11.8\n- pip:\n  - diffusers\n"
+    assert ("warning", "package-mismatch") in check({"environment.yml": text}).faults
+
+
+def test_a_named_framework_on_the_cpu_is_not_excused_by_one_that_is_often_only_a_helper(check):
+    assert ("warning", "cpu-only-build") in check({"requirements.txt": "jax\ntensorflow[and-cuda]==2.19.1\n"}).faults

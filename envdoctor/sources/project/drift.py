@@ -19,7 +19,7 @@ from envdoctor.model.versions import short
 from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.contents import Contents, Held
 from envdoctor.sources.project.pip_lines import applies, requirement_of
-from envdoctor.sources.project.steps import Line, PipInstall, Step
+from envdoctor.sources.project.steps import CondaInstall, Line, PipInstall, Step
 from envdoctor.sources.wheel_pythons import WheelPythons
 
 _LATER_THAN_ANY = "999"
@@ -75,7 +75,10 @@ class Drift:
             ((helper, broken),) = bug.beside.items()
             name = bug.package or ""
             held = contents.held.get(name) or by_family.get(name) or self._pinned(name)
-            if not held or not isinstance(held.step, PipInstall) or helper in seen or self._is_settled(helper):
+            if not held or helper in seen or self._is_settled(helper):
+                continue
+            is_condas = isinstance(held.step, CondaInstall) and not bug.installer and self._lines_of(helper)
+            if not (is_condas or isinstance(held.step, PipInstall)):
                 continue
             is_excused = bug.without and all(other in by_family for other in bug.without)
             if is_excused or not satisfies(held.package.version, bug.versions or ""):
