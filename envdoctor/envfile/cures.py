@@ -19,6 +19,7 @@ from envdoctor.model.versions import major, numbers, short
 from envdoctor.sources.declared import FORGE
 
 _SPECIFIER = re.compile(r"(\s*,?\s*(===?|[<>!~]=|[<>])\s*[^;,\s]+)+")
+_HANDED_TO_PIP = "conda's would bring a second framework"
 _FIRST_DATED_MAJOR = 20  # a higher one is a year or a count of releases
 _MOST_SINGLE_LIFTS = 12  # then all the other pins give way at once, since each solve takes seconds
 
@@ -107,7 +108,7 @@ def _hand_to_pip(draft: Draft, names: Collection[str]) -> bool:
     for entry in entries:
         draft.retire(entry, "it follows its framework to pip")
         if entry.requirement and not draft.named(entry.name, Section.PIP):
-            draft.add(Section.PIP, entry.name + entry.requirement.specifier, "conda's would bring a second framework")
+            draft.add(Section.PIP, entry.name + entry.requirement.specifier, _HANDED_TO_PIP)
     return bool(entries)
 
 
@@ -185,7 +186,8 @@ def _repin(draft: Draft, entry: Entry, version: str, why: str) -> None:
 
 def _may_give_way(entry: Entry, catalog: Catalog) -> bool:
     requirement = entry.requirement
-    is_chosen = entry.name in ("python", "cuda-version", "cudatoolkit", "cudnn") or entry.line is None
+    is_ours = entry.line is None and entry.why != _HANDED_TO_PIP
+    is_chosen = entry.name in ("python", "cuda-version", "cudatoolkit", "cudnn") or is_ours
     is_gpu_side = catalog.role_of(entry.name) in (Role.FRAMEWORK, Role.COMPANION)
     return bool(requirement and requirement.is_capped) and not is_chosen and not is_gpu_side
 

@@ -151,3 +151,13 @@ def test_a_dependency_that_no_line_names_is_kept_from_replacing_condas_framework
     assert "Unchanged" in solved(*lines, **ADA).err
     mirror.wheel("metrics 2.0", "torch>=2.8")
     assert specs(solved(*lines, **ADA))[-1] == "torch==2.5.1.*"
+
+
+def test_a_pin_that_was_handed_to_pip_may_give_way_there(mirror, env):
+    for release in ("torch 2.2.0", "torch 2.7.1"):
+        mirror.wheel(release, *TORCH_NEEDS)
+    mirror.wheel("torchmetrics 1.0.0", "torch<2.3")
+    mirror.wheel("torchmetrics 1.1.0", "torch")
+    lines = ["python=3.12", "libgcc-ng=11.2.0", "pytorch=2.2.0", "pytorch-cuda=12.1", "torchmetrics=1.0.0"]
+    Path("base.yml").write_text(file_of(lines))
+    assert "torchmetrics==1.1.0" in specs(env("--base", "base.yml", solve=True, **BLACKWELL))
