@@ -32,7 +32,6 @@ from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import cuda_from_tag, pair
 
 MAX_ATTEMPTS, _MAX_CURES, _OTHER_PYTHONS = 8, 24, 6
-_MOST_SECONDS_IN_VAIN = 100  # conda can take a minute to word one failure
 _PARTIAL_MIRROR = "(If your channel is a partial mirror, --no-verify leaves the solver out.)"
 
 
@@ -266,7 +265,7 @@ class Composer:
 
     def _give_up_in_time(self, assessment: Assessment) -> None:
         conda = assessment.parts.get(Section.CONDA)
-        if conda and conda.status == "unsolvable" and self.assessor.conda.seconds_in_vain > _MOST_SECONDS_IN_VAIN:
+        if conda and conda.status == "unsolvable" and self.assessor.conda.has_failed_long:
             reason = f"it does not solve ({conda.detail})"
             raise JobError(
                 f"{reason}. Minutes of looser pins did not cure that, so nothing was written.{_hint(reason)}"

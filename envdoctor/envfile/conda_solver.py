@@ -21,6 +21,7 @@ from envdoctor.sources.declared import DEFAULTS, FORGE, Forecast, channel_name, 
 _UNSOLVABLE = r"solver_problems|could not solve|not available from|unsatisfiable|nothing provides|does not exist"
 # Only the first solve fetches an index. One that takes long after that is libmamba wording a failure, for many minutes.
 _SHORT_SECONDS = 60
+_MOST_SECONDS_IN_VAIN = 100
 _Words = tuple[str, ...]
 _DEAD_END = re.compile(r".*?(does not exist|is not installable|which conflicts)")
 _GIST_LETTERS = 300
@@ -43,8 +44,12 @@ class CondaSolver:
     catalog: Catalog
     reach: Reach
     say: Callable[[str], None]
-    seconds_in_vain: float = 0
+    _seconds_in_vain: float = 0
     _answers: dict[tuple[_Words, _Words], Solved] = field(default_factory=dict)
+
+    @property
+    def has_failed_long(self) -> bool:
+        return self._seconds_in_vain > _MOST_SECONDS_IN_VAIN
 
     def solve(self, forecast: Forecast) -> Solved:
         if self.reach is Reach.NOTHING:
@@ -63,6 +68,8 @@ class CondaSolver:
         holders = {forecast.channel_of(profile) for profile in self.catalog.with_role(Role.FRAMEWORK)}
         if holders - {FORGE, None} or any("::" in spec and not spec.startswith(FORGE) for spec in specs):
             return skipped
+        if self.has_failed_long and ((FORGE,), specs) not in self._answers:
+            return replace(skipped, detail=f"{skipped.detail}; conda-forge alone kept failing", is_doubted=True)
         solved = self._solved((FORGE,), specs, _SHORT_SECONDS)
         if solved.status != "solved":
             why = "has no solution" if solved.status == "unsolvable" else "gave no answer"
@@ -78,7 +85,7 @@ class CondaSolver:
             solved = self._answers[channels, specs] = self._run(
                 channels, specs, seconds if is_first else _SHORT_SECONDS
             )
-            self.seconds_in_vain += 0 if is_first or solved.status == "solved" else time.monotonic() - started
+            self._seconds_in_vain += 0 if is_first or solved.status == "solved" else time.monotonic() - started
         return self._answers[channels, specs]
 
     def _overrides(self, platform: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from envdoctor.envfile import compose, solving
+from envdoctor.envfile import conda_solver, solving
 from tests.envfile.helpers import ADA
 from tests.helpers import ROOT, machine, needs, saved, write
 
@@ -46,7 +46,7 @@ def test_no_solver_outlives_a_signal(stuck_solver, name):
 
 
 def test_a_conda_that_keeps_failing_is_given_up_on(mirror, solved, monkeypatch):
-    monkeypatch.setattr(compose, "_MOST_SECONDS_IN_VAIN", 0)
+    monkeypatch.setattr(conda_solver, "_MOST_SECONDS_IN_VAIN", 0)
     mirror.conda("pytorch 2.5.1 cpu_py312", "python 3.12.*")
     result = solved(["python=3.12", "pytorch=2.5.1=cpu_py312", "toolbox=1.0=h0"], **ADA)
     assert (result.status, result.out) == (1, "") and "looser pins did not cure that" in result.err
