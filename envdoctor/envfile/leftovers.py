@@ -55,8 +55,7 @@ class Leftovers:
             elif (0, 0) < pair(follower.packaging.ended_with) < pair(self.new.version):
                 self._leave_out_for_good(follower)
         is_same_cuda = old is not None and pair(old.cuda) == pair(self.new.cuda)
-        goes_to_pip = old and old.installer == "conda" and self.profile.name in map(name_of, self.candidate.pip)
-        if old and is_same_cuda and public(old.version) == self.new.version and not goes_to_pip:
+        if old and is_same_cuda and public(old.version) == self.new.version and not self._goes_to_pip(old):
             return
         for entry in self.untouched():
             if why := self._why_stale(entry):
@@ -68,6 +67,9 @@ class Leftovers:
             self._warn_of_new_interface(old)
         if old and pair(old.version) != pair(self.new.version):
             self._warn_of_add_ons()
+
+    def _goes_to_pip(self, old: Package | None) -> bool:
+        return old is not None and old.installer == "conda" and self.profile.name in map(name_of, self.candidate.pip)
 
     def _why_stale(self, entry: Entry) -> str | None:
         profile, label = self.profile, self.new.label
@@ -159,7 +161,7 @@ class Leftovers:
                 sources.append(entry.short_name)
         if sources:
             self.draft.warn(f"If {' or '.join(sources)} compiles CUDA code, it now needs the nvcc of CUDA {cuda}.")
-        if sources and old and old.installer == "conda" and self.profile.name in map(name_of, self.candidate.pip):
+        if sources and self._goes_to_pip(old):
             self.draft.needs_later_steps = True
             self.draft.warn(
                 f"{self.profile.name} now comes from pip, in the same step as {', '.join(sources)}. Install one that imports it while it is built afterwards, with `pip install --no-build-isolation`."

@@ -70,5 +70,5 @@ def _pinned(entry: Entry, package: Package) -> str:
         extras = f"[{','.join(requirement.extras)}]" if requirement.extras else ""
         return f"{entry.name}{extras}=={package.version}" + (f" ; {requirement.marker}" if requirement.marker else "")
     version = short(package.version) if entry.name in _AS_SERIES else package.version
-    name += entry.spec[len(name) : len(name) + len(entry.name)]  # conda tells `_` from `-`
+    name += entry.name
     return "=".join(filter(None, (name, version, requirement.build)))

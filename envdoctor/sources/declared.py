@@ -68,6 +68,17 @@ def python_span(profile: PackageProfile, version: str | None) -> list[str]:
     return [build.python for build in profile.builds(None) if within(version, build.versions)]
 
 
+def tied_framework(line: Requirement, catalog: Catalog) -> tuple[PackageProfile, str] | None:
+    """The framework that a companion's pin holds to one release, and conda's spec for that."""
+    profile = catalog.identify(line.name)
+    if not (profile and profile.role is Role.COMPANION and line.series):
+        return None
+    framework, tie = catalog.identify(profile.identity.built_on or ""), tie_of(profile, line.series)
+    if not (framework and tie and tie.asks.startswith("==")):
+        return None
+    return framework, f"{framework.identity.conda_name or framework.name}{tie.asks}"
+
+
 def with_their_cuda(solved: Sequence[Package], catalog: Catalog) -> list[Package]:
     """A conda package that is always built for the GPU may not say for which CUDA in its build string."""
     cuda = next((short(package.version) for package in solved if package.name in SELECTORS), None)
@@ -94,12 +105,8 @@ class Forecast:
     def _implied(self, lines: Collection[Requirement]) -> Iterator[str]:
         """A framework with no line, at the release that a companion's pin ties it to."""
         families = {self.catalog.family(line.name) for line in lines}
-        for line in (line for line in lines if self.catalog.role_of(line.name) is Role.COMPANION):
-            profile = self.catalog.identify(line.name)
-            framework = self.catalog.identify(profile.identity.built_on or "") if profile else None
-            tie = tie_of(profile, line.series) if profile and line.series else None
-            if framework and framework.name not in families and tie and tie.asks.startswith("=="):
-                yield f"{framework.identity.conda_name or framework.name}{tie.asks}"
+        ties = filter(None, (tied_framework(line, self.catalog) for line in lines))
+        return (spec for framework, spec in ties if framework.name not in families)
 
     @cached_property
     def _pip(self) -> list[Requirement]:

@@ -15,12 +15,19 @@ from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import EXPORTED, FOR_OTHER_SYSTEMS, Package
 from envdoctor.model.versions import short, within
-from envdoctor.sources.declared import FORGE, LINUX_ONLY, WINDOWS_ONLY, Declaration, Forecast, python_span
+from envdoctor.sources.declared import (
+    FORGE,
+    LINUX_ONLY,
+    WINDOWS_ONLY,
+    Declaration,
+    Forecast,
+    python_span,
+    tied_framework,
+)
 from envdoctor.sources.project.contents import Contents, Held, Resolver
 from envdoctor.sources.project.markers import admitted_pythons, nearest_python
 from envdoctor.sources.project.steps import CondaInstall, Unfollowed
 from envdoctor.sources.project.words import Word
-from envdoctor.sources.releases import tie_of
 
 _FOR_GPU = re.compile(r"gpu|cuda|(?<![a-z])cu\d")
 _FOR_CPU = re.compile(r"cpu|mkl|eigen|rocm")
@@ -71,18 +78,13 @@ class CondaForecast:
     def _tied(self) -> Iterator[str]:
         """The pin that a companion's pin puts on a framework that has none."""
         for word, requirement in self.wanted.values():
-            profile = self.catalog.identify(requirement.name)
-            framework = self.catalog.identify(profile.identity.built_on or "") if profile else None
-            tie = tie_of(profile, requirement.series) if profile and profile.role is Role.COMPANION else None
-            own = self._lines_of(framework) if framework else []
-            if (
-                framework
-                and tie
-                and tie.asks.startswith("==")
-                and not any(each.series or each.build for _, each in own)
-            ):
+            if not (tied := tied_framework(requirement, self.catalog)):
+                continue
+            framework, spec = tied
+            own = self._lines_of(framework)
+            if not any(each.series or each.build for _, each in own):
                 channel = (own[0][0] if own else word).text.rpartition("::")
-                yield f"{channel[0]}{channel[1]}{framework.identity.conda_name or framework.name}{tie.asks}"
+                yield f"{channel[0]}{channel[1]}{spec}"
 
     def _lines_of(self, profile: PackageProfile) -> list[tuple[Word, Requirement]]:
         return [each for name, each in self.wanted.items() if self.catalog.family(name) == profile.name]
