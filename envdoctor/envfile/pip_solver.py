@@ -149,7 +149,8 @@ class PipSolver:
         held = {p.name: f"{p.name}=={p.version}" for p in from_conda if _IS_PIPS_TOO.fullmatch(p.label)}
         flags = ("--prerelease", "allow") if "--pre" in specs else ()
         question = Question(tuple(wanted), python, tuple(options), installed=tuple(held.values()), flags=flags)
-        # A GPU package of conda's would seem to be replaced where its version is not known, or not on this index.
+        # Lest a GPU package of conda's seem to be replaced: one that this index lacks gets a stub, and one of no
+        # known version is left out.
         judged = {package.name for package in from_conda if self.catalog.identify(package.name)}
         stubs = (held[name] for name in sorted(judged & {*held}) if not self._has_wheel(question, held[name], python))
         without = frozenset(self._from_conda(from_conda) | (judged - {*held}))
@@ -227,13 +228,12 @@ class PipSolver:
             return answer
         others = tuple(pin for name, pin in held.items() if name not in at_risk)
         free = self._uv.ask(replace(question, installed=others)).versions
+        rising = [n for n, now in answer.versions.items() if n not in held and numbers(free.get(n)) > numbers(now)]
+        if not rising:
+            return answer
         # What they bring themselves moves only if they do.
         their_own = self._uv.ask(replace(question, wanted=tuple(held[name] for name in sorted(at_risk)))).versions
-        newer = tuple(
-            f"{name}=={free[name]}"
-            for name, version in answer.versions.items()
-            if name not in held and name not in their_own and numbers(free.get(name)) > numbers(version)
-        )
+        newer = tuple(f"{name}=={free[name]}" for name in rising if name not in their_own)
         upgraded = self._uv.ask(replace(question, wanted=(*question.wanted, *newer))) if newer else answer
         return upgraded if upgraded.solved.status == "solved" else answer
 

@@ -140,8 +140,8 @@ def _grid(part: Part, examiner: Examiner) -> Grid | None:
             fault = report.findings[0].summary if name == "Ampere" and report.findings else fault
         rows[name] = tuple(cells)
     choice = ", each with the file, extra or service that suits it" if takes_a_choice else ""
-    grid = Grid(tuple(files), examiner.platform, drivers, rows, _summary(rows, drivers, choice))
-    grid = replace(grid, warnings=tuple(warnings.values()))
+    summary = _summary(rows, drivers, choice)
+    grid = Grid(tuple(files), examiner.platform, drivers, rows, summary, warnings=tuple(warnings.values()))
     return replace(grid, fault=fault) if grid.verdict == "error" else grid
 
 

@@ -20,12 +20,11 @@ from envdoctor.rules.registry import rule, suspicion
 def known_bugs(case: Case) -> Iterator[Finding]:
     snapshot = case.snapshot
     for bug in case.matrix.known_bugs(case.catalog.profiles_of(snapshot.packages)):
-        affected = (
-            p for p in snapshot.flavours(bug.package or "") if bug.versions and satisfies(p.version, bug.versions)
-        )
         package = snapshot.named(bug.package or "") or snapshot.package(bug.package or "")
-        if package and not package.version:  # conda's, as predicted; pip's flavour beside it is what gets imported
-            package = next(affected, package)
+        if package and bug.versions and not package.version:
+            # conda's, as predicted. pip's flavour beside it is what gets imported.
+            flavours = snapshot.flavours(bug.package or "")
+            package = next((each for each in flavours if satisfies(each.version, bug.versions)), package)
         beside = [other for name in bug.beside if (other := snapshot.named(name))]
         is_installed = (package or not bug.package) and len(beside) == len(bug.beside)
         if bug.without and not _lacks_one(snapshot, bug, package):

@@ -71,6 +71,7 @@ class Drift:
     def _of_helpers(self) -> Iterator[Finding]:
         contents, catalog, seen = self.contents, self.matrix.catalog, set()
         by_family = {catalog.family(name): held for name, held in contents.held.items() if held.package.version}
+        frameworks = [held for name, held in contents.held.items() if catalog.role_of(name) is Role.FRAMEWORK]
         for bug in filter(_needs_only_a_helper, self.matrix.known_bugs(catalog.profiles_of(contents.packages))):
             ((helper, broken),) = bug.beside.items()
             name = bug.package or ""
@@ -84,9 +85,6 @@ class Drift:
             if is_excused or not satisfies(held.package.version, bug.versions or ""):
                 continue
             asks = [*filter(None, map(requirement_of, self._lines_of(helper))), *self._asked_of(helper, held)]
-            frameworks = (
-                each for each in contents.held.values() if catalog.role_of(each.package.name) is Role.FRAMEWORK
-            )
             asks += [ask for each in frameworks if each is not held for ask in self._asked_of(helper, each)]
             if asks or (helper == _NEARLY_ALWAYS_THERE and self._has_other_lines()):
                 newest = self._newest(helper, [*asks, *self._caps_of_other_pins(helper)])

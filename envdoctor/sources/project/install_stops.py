@@ -24,9 +24,9 @@ _Stop = tuple[str, Remedy]  # what stops it, and the cure
 def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matrix: Matrix) -> Iterator[Finding]:
     """Warnings, since a README may well say what to do first."""
     pythons = [contents.python] if contents.python_from else admitted_pythons("")
-    rows = [row for row in matrix.rows(SourceBuild) if all(satisfies(python, row.python) for python in pythons)]
     # Which tools an image or an environment has is not known, so those that older ones build are left alone.
-    rows = [row for row in rows if not row.builds_with]
+    rows = [row for row in matrix.rows(SourceBuild) if not row.builds_with]
+    rows = [row for row in rows if all(satisfies(python, row.python) for python in pythons)]
     names = {*(row.package for row in rows), *(part for profile in matrix.catalog for part in profile.identity.parts)}
     names |= {name for profile in matrix.catalog.with_role(Role.FRAMEWORK) for name in profile.distributions}
     target = InstallTarget(platform, contents.python)
