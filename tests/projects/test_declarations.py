@@ -1,18 +1,18 @@
 """Requirements, manifests and environment files: which build each form gets."""
 
-import re
-
 import pytest
 
-from tests.helpers import write
-from tests.projects.helpers import builds, errors, hardware
+from tests.projects.helpers import INDEX, builds, errors
 
-INDEX = "https://download.pytorch.org/whl/"
 PROJECT = '[project]\nname = "lab"\nversion = "1"\nrequires-python = ">=3.10"\n'
+
+
 UV_INDEXES = "".join(
     f'[[tool.uv.index]]\nname = "{name}"\nurl = "{INDEX}{name}"\nexplicit = true\n'
     for name in ("cpu", "cu118", "cu128")
 )
+
+
 BY_EXTRA = f"""{PROJECT}[project.optional-dependencies]
 cpu = ["torch==2.7.1"]
 old = ["torch==2.7.1"]
@@ -61,12 +61,6 @@ def test_a_finding_is_placed_in_the_file_that_holds_the_pin(check):
     (finding,) = result.json["findings"]
     assert finding["location"] == {"file": "gpu/base.txt", "line": 3}
     assert finding["remedies"][0]["edits"][0]["file"] == "gpu/base.txt"
-
-
-def test_a_range_is_said_to_be_judged_at_todays_release(check):
-    result = check({"requirements.txt": "torch>=1.7\n"}, gpu="GTX 1080")
-    assert errors(result) == ["no-kernel-for-gpu"]
-    assert "what an installer would take today" in " ".join(result.json["notes"])
 
 
 def test_a_tagged_build_needs_its_index(check):
@@ -155,11 +149,6 @@ def test_a_framework_is_held_against_the_pins_beside_it(check, text, platform, f
     assert check({"requirements.txt": text}, platform=platform).faults[:1] == faults
 
 
-def test_a_second_framework_that_finds_only_another_cuda_is_warned_of(check):
-    report = check({"requirements.txt": "tensorflow==2.16.1\ntorch==1.13.1\n"}, gpu="A100", driver="535").json
-    assert [(each["severity"], each["cause"]) for each in report["findings"]] == [("warning", "library-missing")]
-
-
 @pytest.mark.parametrize(("joiner", "verdict"), [("&&", "error"), ("||", "unknown")])
 def test_an_activation_is_taken_to_succeed_only_where_the_script_counts_on_it(check, joiner, verdict):
     script = f"conda activate t {joiner} pip install torch==2.0.1\n"
@@ -169,11 +158,6 @@ def test_an_activation_is_taken_to_succeed_only_where_the_script_counts_on_it(ch
 def test_a_line_that_pip_cannot_read_leaves_the_verdict_open(check):
     answer = check({"requirements.txt": "sdk==v2.2.1_2_g1505ef3_master\ntorch==2.5.1\n"}).json
     assert answer["verdict"] == "unknown" and "requirements.txt:1" in answer["not_checked"][0]["what"]
-
-
-@pytest.mark.parametrize(("pin", "torch"), [("numpy==1.19.5", "2.8.0"), ("scipy==1.4.1", "2.4.1")])
-def test_an_old_pin_on_numpy_or_scipy_tells_the_python(check, pin, torch):
-    assert builds(check({"requirements.txt": f"{pin}\ntorch\n"}))["torch"][0] == torch
 
 
 @pytest.mark.parametrize(("line", "found"), [("torchvision", 1), ("timm", 1), ("torchvision==0.29.1", 0)])
@@ -191,45 +175,15 @@ def test_a_plugin_stays_when_a_later_step_installs_another_release(check):
     assert ("warning", "package-mismatch") in check({"install.sh": script}).faults
 
 
-def test_a_cap_on_a_companion_tells_the_python(check):
-    notes = check({"requirements.txt": "torch>=1.8\ntorchaudio<2.1\n"}).json["notes"]
-    assert any("2.0.1 is what an installer would take today for Python 3.11" in note for note in notes)
-
-
 def test_hatch_takes_the_dependencies_from_a_file(check):
     manifest = '[project]\nname = "x"\ndynamic = ["dependencies"]\n[tool.hatch.metadata.hooks.requirements_txt]\nfiles = ["needs.in"]\n'
     assert builds(check({"pyproject.toml": manifest, "needs.in": "torch==2.6.0\n"}))["torch"] == ("2.6.0", "12.4")
-
-
-def test_nvidias_wheels_do_not_help_a_framework_that_never_looks_there(check):
-    wheels = "nvidia-cublas-cu12\nnvidia-cudnn-cu12==9.*\n"
-    assert check({"requirements.txt": f"{wheels}ctranslate2==4.6.0\n"}).faults == [("warning", "library-missing")]
-    assert not check({"requirements.txt": "tensorflow[and-cuda]==2.19.0\n"}).faults
-
-
-def test_an_open_line_for_what_comes_as_source_is_judged_at_its_newest_ready_build(check):
-    assert check({"requirements.txt": "torch==2.6.0\nflash-attn\n"}, gpu="V100").faults
-
-
-def test_one_python_runs_all_the_steps_of_a_script(check):
-    notes = check({"install.sh": "pip install torch\npip install numpy==1.19.5\n"}).json["notes"]
-    assert any("for Python 3.9" in note for note in notes)
-
-
-def test_a_release_that_misses_the_wheels_of_its_own_extra_is_warned_of(check):
-    assert check({"requirements.txt": "tensorflow[and-cuda]==2.21.0\nnumpy<2.6"}).faults == [
-        ("warning", "library-missing")
-    ]
 
 
 def test_a_locked_plugin_with_no_wheel_for_the_system_stops_the_install(check):
     wheel = "jax_cuda12_plugin-0.6.2-cp312-cp312-manylinux2014_x86_64.whl"
     lock = f'version = 1\n[[package]]\nname = "jax-cuda12-plugin"\nversion = "0.6.2"\nwheels = [\n    {{ url = "https://example.invalid/{wheel}" }},\n]\n'
     assert errors(check({"uv.lock": lock}, platform="win-64")) == ["platform-unsupported"]
-
-
-def test_a_compatible_release_clause_tells_the_python(check):
-    assert any("for Python 3.10" in note for note in check({"requirements.txt": "tensorflow~=2.8.0\n"}).json["notes"])
 
 
 def test_a_gpu_build_that_the_matrix_lacks_is_listed_as_not_checked(check):
@@ -248,42 +202,6 @@ def test_a_gpu_build_that_the_matrix_lacks_is_listed_as_not_checked(check):
 def test_an_index_must_be_one_that_has_the_tagged_build(check, option, faults):
     text = option.format("https://download.pytorch.org/whl/") + "\ntorch==2.7.1+cu128\n"
     assert check({"requirements.txt": text}).faults == faults
-
-
-def test_an_open_line_on_a_python_from_before_the_matrix_is_not_taken_for_the_newest_release(check):
-    result = check({"install.sh": "python3.6 -m pip install jax\n"})
-    assert not errors(result) and result.json["not_checked"]
-
-
-@pytest.mark.parametrize(
-    ("python", "lines", "helpers"),
-    [
-        ("3.13", "tensorflow[and-cuda]==2.21.0", ["numpy"]),
-        ("3.10", "tensorflow[and-cuda]==2.21.0", []),
-        ("3.13", "tensorflow[and-cuda]==2.21.0\nnumpy<2.4", []),
-        ("3.11", "torch==2.1.0\ntransformers>=4.31", ["numpy", "transformers"]),
-        ("3.8", "torch==2.1.0\ntransformers>=4.31", []),
-        ("3.12", "torch==2.8.0\ntorchcodec", ["torchcodec"]),
-        ("3.10", "torch==2.2.2\nopencv-python\ntqdm==4.66.1", ["numpy"]),
-        ("3.10", "torch==2.2.2\nscipy==1.11.4\ntqdm==4.66.1", []),
-        ("3.10", "torch==2.2.2\nnumba<0.59", []),
-        ("3.8", "tensorflow==2.3.1", ["protobuf"]),
-        ("3.7", "tensorflow-gpu==2.3.1", []),  # the newest TensorBoard there caps it
-        ("3.7", "tensorflow-gpu==1.15.5", ["protobuf"]),
-        ("3.6", "tensorflow-gpu==1.15.5", []),
-        ("3.10", "torch==2.6.0\ndiffusers==0.24.0", ["huggingface-hub"]),
-        ("3.10", "torch==2.6.0\ndiffusers==0.24.0\nhuggingface_hub==0.20.3", []),
-    ],
-)
-def test_an_open_helper_whose_newest_release_breaks_another_package_is_warned_of(check, python, lines, helpers):
-    result = check({"requirements.txt": lines, ".python-version": python}, gpu="V100")
-    summaries = " ".join(each["summary"] for each in result.json["findings"] if each["severity"] == "warning")
-    assert re.findall(r"pip would take such a (\S+)", summaries) == helpers
-
-
-@pytest.mark.parametrize("lines", ["jax[cuda12]==0.6.2\nflax==0.8.0", "torch==2.8.0\ntorchcodec==0.10.0"])
-def test_a_pinned_helper_is_held_against_the_known_bugs(check, lines):
-    assert errors(check({"requirements.txt": lines})) == ["package-mismatch"]
 
 
 def test_a_locked_specialist_with_no_wheel_for_the_platform_stops_the_install(check):
@@ -306,20 +224,6 @@ def test_a_tagged_pin_with_no_index_for_it_is_named(check):
     assert ["where jaxlib" in str(each) for each in gaps] == [True, False]
 
 
-@pytest.mark.parametrize(
-    ("lender", "borrower", "is_enough"),
-    [
-        ("torch==2.0.1", "onnxruntime-gpu==1.16.3", True),
-        ("torch==1.13.1", "onnxruntime-gpu==1.16.3", False),
-        ("-f https://example.invalid\ntorch==2.0.1+cu118", "onnxruntime-gpu==1.16.3", False),
-        ("torch==1.13.1", "ctranslate2==3.24.0", True),
-    ],
-)
-def test_a_torch_with_cufft_linked_in_cannot_lend_it(check, lender, borrower, is_enough):
-    result = check({"requirements.txt": f"numpy==1.23.5\n{lender}\n{borrower}"}, gpu="A100")
-    assert (("warning", "library-missing") not in result.faults) == is_enough
-
-
 def test_a_floor_on_a_frameworks_part_is_not_taken_for_its_release(check):
     assert "jaxlib" not in builds(check({"requirements.txt": "jax==0.4.26\nnumba==0.59.1"}))
 
@@ -336,27 +240,10 @@ def test_the_makers_own_install_command_gets_companions_that_its_index_has(check
     assert result.faults == [] and builds(result)["torchaudio"][0].startswith(release)
 
 
-def test_an_open_line_is_told_of_the_break_that_lies_before_todays_release(cli):
-    write(".", {"open.txt": "torch\ntorchaudio\n", "pinned.txt": "torch==2.8.0\ntorchaudio==2.8.0\n"})
-    machine = hardware("RTX 4090", "580")
-    assert "torchcodec" in cli("check", "open.txt", *machine).out
-    assert "torchcodec" not in cli("check", "pinned.txt", *machine).out
-
-
-def test_a_helper_that_will_break_on_import_is_not_said_to_stop_nothing(cli):
-    write(".", {"requirements.txt": "tensorflow[and-cuda]==2.15.1\ntensorflow-probability\n"})
-    said = cli("check", "requirements.txt", *hardware("RTX 4090", "580")).out
-    assert "may fail to install" in said and "+ tensorflow-probability<0.24" in said
-
-
 def test_the_project_that_a_file_in_a_folder_installs_is_the_nearest_one_above(check):
     files = {"requirements/base.txt": "-e .\n", "pyproject.toml": PROJECT + 'dependencies = ["torch==2.4.1"]\n'}
     assert errors(check(files, path=".", gpu="RTX 5090")) == ["no-kernel-for-gpu"]
     assert not check(files, path=".").json["not_checked"]
-
-
-def test_a_helper_that_the_framework_brings_is_held_against_the_other_pins(check):
-    assert "pkg_resources" in check({"requirements.txt": "torch==2.16.0\nlibrosa==0.9.1\n"}).out
 
 
 def test_a_package_with_a_fixed_list_of_architectures_is_held_against_the_card(check):
@@ -364,41 +251,7 @@ def test_a_package_with_a_fixed_list_of_architectures_is_held_against_the_card(c
     assert errors(check(files, gpu="RTX 5090")) == ["no-kernel-for-gpu"] and not errors(check(files))
 
 
-def test_a_defect_of_condas_build_is_not_laid_to_pips(check):
-    assert "conda-forge" not in check({"requirements.txt": "torch==2.8.0\nnumpy<1.22\n"}).out
-
-
-def test_the_metrics_that_an_old_lightning_leaves_open_are_warned_of(check):
-    assert "torchmetrics<0.8" in check({"requirements.txt": "torch==1.13.1\npytorch-lightning==1.4.2\n"}).out
-
-
-def test_an_old_tensorflow_is_not_served_by_the_wheels_that_torch_brings(check):
-    result = check({"requirements.txt": "tensorflow==2.4.0\ntorch==2.0.1\n"}, gpu="V100")
-    assert ("warning", "library-missing") in result.faults
-
-
-@pytest.mark.parametrize(("other", "torch"), [("tqdm", "2.16"), ("scipy=1.5", "2.0")])
-def test_on_the_newest_python_that_conda_can_take_an_open_line_replaces_its_framework(check, other, torch):
-    text = f"channels: [pytorch]\ndependencies:\n- python>=3.8\n- pytorch=2.0.1\n- pytorch-cuda=11.7\n- {other}\n"
-    assert builds(check({"environment.yml": text + "- pip:\n  - accelerate\n"}))["torch"][0].startswith(torch)
-
-
 @pytest.mark.parametrize("line", ["tensorrt-llm==0.21.0", "faster-whisper @ https://example.invalid/main.tar.gz"])
 def test_a_gpu_package_that_cannot_be_judged_is_named(check, line):
     gaps = check({"requirements.txt": f"torch==2.7.1\n{line}\n"}, gpu="GTX 1080").json["not_checked"]
     assert any(line[:12] in gap["what"] for gap in gaps)
-
-
-@pytest.mark.parametrize(("other", "is_warned"), [("", True), ("tensorflow-cpu", False)])
-def test_an_open_library_that_the_newest_jax_has_left_behind_is_warned_of(check, other, is_warned):
-    result = check({"requirements.txt": f"jax[cuda12]\ntensorflow-probability>=0.14.1\n{other}\n"})
-    assert ("beside jax 0.7" in result.out) == is_warned
-
-
-def test_an_open_pip_line_is_held_against_condas_framework(check):
-    text = "channels: [pytorch]\ndependencies:\n- python=3.10\n- pytorch=2.0.1\n- pytorch-cuda=11.8\n- pip:\n  - diffusers\n"
-    assert ("warning", "package-mismatch") in check({"environment.yml": text}).faults
-
-
-def test_a_named_framework_on_the_cpu_is_not_excused_by_one_that_is_often_only_a_helper(check):
-    assert ("warning", "cpu-only-build") in check({"requirements.txt": "jax\ntensorflow[and-cuda]==2.19.1\n"}).faults

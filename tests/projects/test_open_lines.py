@@ -1,0 +1,100 @@
+"""Lines with no pin: which release they get today, and what that breaks."""
+
+import re
+
+import pytest
+
+from tests.helpers import write
+from tests.projects.helpers import builds, errors, hardware
+
+
+def test_a_range_is_said_to_be_judged_at_todays_release(check):
+    result = check({"requirements.txt": "torch>=1.7\n"}, gpu="GTX 1080")
+    assert errors(result) == ["no-kernel-for-gpu"]
+    assert "what an installer would take today" in " ".join(result.json["notes"])
+
+
+def test_an_open_line_for_what_comes_as_source_is_judged_at_its_newest_ready_build(check):
+    assert check({"requirements.txt": "torch==2.6.0\nflash-attn\n"}, gpu="V100").faults
+
+
+def test_an_open_line_on_a_python_from_before_the_matrix_is_not_taken_for_the_newest_release(check):
+    result = check({"install.sh": "python3.6 -m pip install jax\n"})
+    assert not errors(result) and result.json["not_checked"]
+
+
+@pytest.mark.parametrize(
+    ("python", "lines", "helpers"),
+    [
+        ("3.13", "tensorflow[and-cuda]==2.21.0", ["numpy"]),
+        ("3.10", "tensorflow[and-cuda]==2.21.0", []),
+        ("3.13", "tensorflow[and-cuda]==2.21.0\nnumpy<2.4", []),
+        ("3.11", "torch==2.1.0\ntransformers>=4.31", ["numpy", "transformers"]),
+        ("3.8", "torch==2.1.0\ntransformers>=4.31", []),
+        ("3.12", "torch==2.8.0\ntorchcodec", ["torchcodec"]),
+        ("3.10", "torch==2.2.2\nopencv-python\ntqdm==4.66.1", ["numpy"]),
+        ("3.10", "torch==2.2.2\nscipy==1.11.4\ntqdm==4.66.1", []),
+        ("3.10", "torch==2.2.2\nnumba<0.59", []),
+        ("3.8", "tensorflow==2.3.1", ["protobuf"]),
+        ("3.7", "tensorflow-gpu==2.3.1", []),  # the newest TensorBoard there caps it
+        ("3.7", "tensorflow-gpu==1.15.5", ["protobuf"]),
+        ("3.6", "tensorflow-gpu==1.15.5", []),
+        ("3.10", "torch==2.6.0\ndiffusers==0.24.0", ["huggingface-hub"]),
+        ("3.10", "torch==2.6.0\ndiffusers==0.24.0\nhuggingface_hub==0.20.3", []),
+    ],
+)
+def test_an_open_helper_whose_newest_release_breaks_another_package_is_warned_of(check, python, lines, helpers):
+    result = check({"requirements.txt": lines, ".python-version": python}, gpu="V100")
+    summaries = " ".join(each["summary"] for each in result.json["findings"] if each["severity"] == "warning")
+    assert re.findall(r"pip would take such a (\S+)", summaries) == helpers
+
+
+@pytest.mark.parametrize("lines", ["jax[cuda12]==0.6.2\nflax==0.8.0", "torch==2.8.0\ntorchcodec==0.10.0"])
+def test_a_pinned_helper_is_held_against_the_known_bugs(check, lines):
+    assert errors(check({"requirements.txt": lines})) == ["package-mismatch"]
+
+
+def test_an_open_line_is_told_of_the_break_that_lies_before_todays_release(cli):
+    write(".", {"open.txt": "torch\ntorchaudio\n", "pinned.txt": "torch==2.8.0\ntorchaudio==2.8.0\n"})
+    machine = hardware("RTX 4090", "580")
+    assert "torchcodec" in cli("check", "open.txt", *machine).out
+    assert "torchcodec" not in cli("check", "pinned.txt", *machine).out
+
+
+def test_a_helper_that_will_break_on_import_is_not_said_to_stop_nothing(cli):
+    write(".", {"requirements.txt": "tensorflow[and-cuda]==2.15.1\ntensorflow-probability\n"})
+    said = cli("check", "requirements.txt", *hardware("RTX 4090", "580")).out
+    assert "may fail to install" in said and "+ tensorflow-probability<0.24" in said
+
+
+def test_a_helper_that_the_framework_brings_is_held_against_the_other_pins(check):
+    assert "pkg_resources" in check({"requirements.txt": "torch==2.16.0\nlibrosa==0.9.1\n"}).out
+
+
+def test_a_defect_of_condas_build_is_not_laid_to_pips(check):
+    assert "conda-forge" not in check({"requirements.txt": "torch==2.8.0\nnumpy<1.22\n"}).out
+
+
+def test_the_metrics_that_an_old_lightning_leaves_open_are_warned_of(check):
+    assert "torchmetrics<0.8" in check({"requirements.txt": "torch==1.13.1\npytorch-lightning==1.4.2\n"}).out
+
+
+@pytest.mark.parametrize(("other", "torch"), [("tqdm", "2.16"), ("scipy=1.5", "2.0")])
+def test_on_the_newest_python_that_conda_can_take_an_open_line_replaces_its_framework(check, other, torch):
+    text = f"channels: [pytorch]\ndependencies:\n- python>=3.8\n- pytorch=2.0.1\n- pytorch-cuda=11.7\n- {other}\n"
+    assert builds(check({"environment.yml": text + "- pip:\n  - accelerate\n"}))["torch"][0].startswith(torch)
+
+
+@pytest.mark.parametrize(("other", "is_warned"), [("", True), ("tensorflow-cpu", False)])
+def test_an_open_library_that_the_newest_jax_has_left_behind_is_warned_of(check, other, is_warned):
+    result = check({"requirements.txt": f"jax[cuda12]\ntensorflow-probability>=0.14.1\n{other}\n"})
+    assert ("beside jax 0.7" in result.out) == is_warned
+
+
+def test_an_open_pip_line_is_held_against_condas_framework(check):
+    text = "channels: [pytorch]\ndependencies:\n- python=3.10\n- pytorch=2.0.1\n- pytorch-cuda=11.8\n- pip:\n  - diffusers\n"
+    assert ("warning", "package-mismatch") in check({"environment.yml": text}).faults
+
+
+def test_a_named_framework_on_the_cpu_is_not_excused_by_one_that_is_often_only_a_helper(check):
+    assert ("warning", "cpu-only-build") in check({"requirements.txt": "jax\ntensorflow[and-cuda]==2.19.1\n"}).faults

@@ -1,0 +1,39 @@
+"""Whether what the files install reaches NVIDIA's libraries."""
+
+import pytest
+
+
+def test_a_second_framework_that_finds_only_another_cuda_is_warned_of(check):
+    report = check({"requirements.txt": "tensorflow==2.16.1\ntorch==1.13.1\n"}, gpu="A100", driver="535").json
+    assert [(each["severity"], each["cause"]) for each in report["findings"]] == [("warning", "library-missing")]
+
+
+def test_nvidias_wheels_do_not_help_a_framework_that_never_looks_there(check):
+    wheels = "nvidia-cublas-cu12\nnvidia-cudnn-cu12==9.*\n"
+    assert check({"requirements.txt": f"{wheels}ctranslate2==4.6.0\n"}).faults == [("warning", "library-missing")]
+    assert not check({"requirements.txt": "tensorflow[and-cuda]==2.19.0\n"}).faults
+
+
+def test_a_release_that_misses_the_wheels_of_its_own_extra_is_warned_of(check):
+    assert check({"requirements.txt": "tensorflow[and-cuda]==2.21.0\nnumpy<2.6"}).faults == [
+        ("warning", "library-missing")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("lender", "borrower", "is_enough"),
+    [
+        ("torch==2.0.1", "onnxruntime-gpu==1.16.3", True),
+        ("torch==1.13.1", "onnxruntime-gpu==1.16.3", False),
+        ("-f https://example.invalid\ntorch==2.0.1+cu118", "onnxruntime-gpu==1.16.3", False),
+        ("torch==1.13.1", "ctranslate2==3.24.0", True),
+    ],
+)
+def test_a_torch_with_cufft_linked_in_cannot_lend_it(check, lender, borrower, is_enough):
+    result = check({"requirements.txt": f"numpy==1.23.5\n{lender}\n{borrower}"}, gpu="A100")
+    assert (("warning", "library-missing") not in result.faults) == is_enough
+
+
+def test_an_old_tensorflow_is_not_served_by_the_wheels_that_torch_brings(check):
+    result = check({"requirements.txt": "tensorflow==2.4.0\ntorch==2.0.1\n"}, gpu="V100")
+    assert ("warning", "library-missing") in result.faults
