@@ -145,6 +145,14 @@ class Requirement:
     def accepts(self, version: str | None) -> bool:
         return not self.specifier or satisfies(version, self.specifier)
 
+    def overlaps(self, other: Requirement) -> bool:
+        """Whether some version meets both."""
+        if self.exact or other.exact:
+            return other.accepts(self.exact) if self.exact else self.accepts(other.exact)
+        bounds = (bound.removesuffix(".*") for _, bound in (*self.clauses, *other.clauses))
+        near = (version for bound in bounds for version in _at_and_after(bound))
+        return any(self.accepts(version) and other.accepts(version) for version in ("0", *near))
+
     def applies_to(self, target: InstallTarget) -> bool:
         """False when its marker rules the target out, or when it belongs to an extra."""
         if not self.marker:
@@ -179,6 +187,13 @@ def _with_a_major_as_range(requirement: Requirement) -> Requirement:
     if not found or _CHOSEN_BY_MAJOR.fullmatch(requirement.name):
         return requirement
     return replace(requirement, specifier=f">={found[1]},<{int(found[1]) + 1}")
+
+
+def _at_and_after(bound: str) -> list[str]:
+    """What two ranges share begins at a bound, just past it, or past a series that is ruled out."""
+    parts = numbers(bound)
+    later = [(*parts, 0, 0, 0, 1), (*parts[:-1], parts[-1] + 1)] if parts else []
+    return [bound, *(".".join(map(str, each)) for each in later)]
 
 
 def _just_below(cap: str) -> str:

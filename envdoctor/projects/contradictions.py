@@ -11,7 +11,7 @@ from envdoctor.model.requirement import InstallTarget, Requirement
 from envdoctor.model.roles import Role
 from envdoctor.model.versions import public, within
 from envdoctor.projects.judging import Judged
-from envdoctor.projects.own_pins import held_at, rules_out
+from envdoctor.projects.own_pins import held_at
 from envdoctor.sources.declared import python_span
 from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.pip_lines import PipLines
@@ -58,5 +58,5 @@ def _in_step(install: PipLines, matrix: Matrix) -> Iterator[str]:
             if spans and not any(within(install.target.python, span) for span in spans):
                 yield own.name
     for name, asks in asked.items():
-        if any(rules_out(one, other) for one, other in combinations([*dict.fromkeys(asks)][:_MOST_ASKS], 2)):
+        if not all(one.overlaps(other) for one, other in combinations([*dict.fromkeys(asks)][:_MOST_ASKS], 2)):
             yield name

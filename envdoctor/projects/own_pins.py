@@ -29,16 +29,6 @@ def asked_by(pins: Iterable[Requirement], python: str | None, matrix: Matrix) ->
     return asked
 
 
-def rules_out(ask: Requirement, own: Requirement) -> bool:
-    if ask.exact:
-        return not own.accepts(ask.exact)
-    if own.exact:
-        return not ask.accepts(own.exact)
-    bounds = [bound.removesuffix(".*") for _, bound in (*ask.clauses, *own.clauses)]
-    near = [f"{bound}{tail}" for bound in bounds for tail in ("", ".1")]
-    return bool(near) and not any(ask.accepts(each) and own.accepts(each) for each in ("0", *near))
-
-
 def has_wheels_of_its_own(judged: Judged, catalog: Catalog) -> bool:
     """A framework from pip pins NVIDIA's wheels exactly: another pin would not solve, or would replace its own."""
     installed = (held.package for held in judged.contents.held.values() if isinstance(held.step, PipInstall))

@@ -21,7 +21,6 @@ from envdoctor.projects.own_pins import (
     brings_a_second_cuda,
     has_wheels_of_its_own,
     nearest_to,
-    rules_out,
 )
 from envdoctor.projects.pip_additions import Additions, swap_index, swap_variant
 from envdoctor.projects.python_edits import raise_python_floor
@@ -157,7 +156,7 @@ class PipEdit:
         earlier = asked_by((Requirement(p.name, f"=={p.version}") for p in held if p.version), python, self.matrix)
         for step, line in ((each, line) for each in steps for line in (*each.lines, *each.constraints)):
             own = requirement_of(line) if name_of(line.spec.text) in asked or ".whl" in line.spec.text else None
-            if not (own and own.name in asked and rules_out(asked[own.name], own)):
+            if not (own and own.name in asked) or asked[own.name].overlaps(own):
                 continue
             is_overruled_on_purpose = step is not self.step and earlier.get(own.name) == asked[own.name]
             specifier = nearest_to(own, asked[own.name], python, self.matrix)

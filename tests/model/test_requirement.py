@@ -84,3 +84,38 @@ def test_finer_bounds_mean_what_they_mean_to_pip(release, suffix, sign, bound, f
 )
 def test_markers_are_judged_for_the_target_and_not_for_this_machine(marker, target, applies):
     assert Requirement.parse(f"torch==2.6.0; {marker}").applies_to(target) is applies
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        (">=6.31.1,<8", ">=4.25,!=6.31.*,!=6.32.*,!=6.33.*", True),
+        (">2.1,<2.1.1", ">=2", True),
+        ("<2", ">=2", False),
+        ("<=2", ">=2", True),
+        ("==1.26.*", ">=2", False),
+        ("==2.6.0+cu124", "==2.6.*", True),
+        ("", "", True),
+    ],
+)
+def test_two_ranges_overlap_if_any_version_meets_both(one, other, expected):
+    one, other = Requirement("a", one), Requirement("a", other)
+    assert one.overlaps(other) is other.overlaps(one) is expected
+
+
+_SMALL_VERSIONS = [f"{major}.{minor}" for major in range(3) for minor in range(3)]
+_RANGES = st.lists(
+    st.builds(
+        str.format,
+        st.sampled_from(["<{}", "<={}", ">{}", ">={}", "!={}", "!={}.*", "=={}.*", "~={}"]),
+        st.sampled_from(_SMALL_VERSIONS),
+    ),
+    max_size=3,
+).map(",".join)
+
+
+@given(_RANGES, _RANGES)
+def test_overlap_agrees_with_a_search_by_packaging(one, other):
+    versions = [f"{major}.{minor}.{patch}" for major in range(4) for minor in range(4) for patch in range(2)]
+    is_met = any(SpecifierSet(f"{one},{other}").filter(versions))
+    assert Requirement("a", one).overlaps(Requirement("a", other)) is is_met

@@ -17,11 +17,6 @@ def _names_in(rows: tuple[Dependencies, ...]) -> frozenset[str]:
     return frozenset(name for row in rows for name in (row.package, *map(name_of, row.bounds)))
 
 
-def _overlap(*asks: Requirement) -> bool:
-    ends = [version for ask in asks for version in (ask.likely_version, *(bound for _, bound in ask.clauses))]
-    return any(all(ask.accepts(version) for ask in asks) for version in ends)
-
-
 class Bounds:
     def __init__(self, rows: Sequence[Dependencies], lines: Iterable[Line], target: InstallTarget) -> None:
         self._rows, self._target = rows, target
@@ -63,4 +58,4 @@ class Bounds:
         """Nor if another pinned package needs a release of a shared dependency that this one rules out."""
         others = [ask for pinned, asks in self._asked_by_pins.items() if pinned != name for ask in asks]
         shared = ((ask, other) for ask in self.asked(name, version) for other in others if other.name == ask.name)
-        return not any(self.clashes(name, version)) and all(_overlap(*both) for both in shared)
+        return not any(self.clashes(name, version)) and all(ask.overlaps(other) for ask, other in shared)
