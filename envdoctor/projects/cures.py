@@ -27,6 +27,7 @@ from envdoctor.projects import access_edits, build_edits
 from envdoctor.projects.followers import trouble_with
 from envdoctor.projects.image_edits import other_images, with_nvcc
 from envdoctor.projects.judging import Judged
+from envdoctor.projects.lenders import beside_its_lender
 from envdoctor.projects.own_pins import nearest_to
 from envdoctor.projects.pip_additions import Additions
 from envdoctor.projects.pip_edits import Capping, PipEdit
@@ -68,7 +69,8 @@ class Cures:
         held = self._at_fault(built)
         if held and isinstance(held.step, PipInstall):
             yield from self._ready_wheel(held)
-            yield from self._beside_its_lender(held)
+            for summary, change in beside_its_lender(self.finding, self.judged, self.matrix):
+                yield summary, partial(self._edit, held, change, Capping.NEVER)
             yield from self._by_pip(held, built)
         if held and isinstance(held.step, CondaInstall):
             yield from self._by_conda(held)
@@ -147,19 +149,6 @@ class Cures:
                 f"Install {profile.name} {build.pin} for CUDA {profile.cuda_to_name(build.cuda)}",
                 Change("pip", pins, index=profile.index_for(build)),
             )
-
-    def _beside_its_lender(self, held: Held) -> Iterator[Cure]:
-        """The nearest release that can take its libraries from the other framework."""
-        profile, facts = self.matrix.catalog.identify(held.package.name), self.judged.report.facts
-        lender = facts.package(profile.files.borrows_from or "") if profile else None
-        lacks_them = self.finding.cause in (Cause.LIBRARY_MISSING, Cause.CUDNN_MISMATCH)
-        if not (profile and lender and lender.gpu_build and lacks_them and self.finding.subject == profile.name):
-            return
-        choices = fitting(profile, facts, self.matrix, self.judged.contents.python, near=public(held.package.version))
-        for build in [build for _, build in choices if major(build.cuda) == major(lender.cuda)][:_MOST_BUILDS]:
-            change = Change("pip", (f"{build.distribution}=={build.pin}", *build.needs))
-            summary = f"Install {build.distribution} {build.pin}, which is built for the CUDA of {lender.label}"
-            yield summary, partial(self._edit, held, change, Capping.NEVER)
 
     def _ready_wheel(self, held: Held) -> Iterator[Cure]:
         """Its makers' wheel, or their page of wheels, for the framework that is there."""

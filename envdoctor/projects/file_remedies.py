@@ -14,6 +14,7 @@ from envdoctor.model.findings import Change, Finding, Remedy
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.snapshot import LACKS_INDEX
 from envdoctor.projects.judging import Judged
+from envdoctor.projects.lenders import beside_its_lender
 from envdoctor.projects.lock_commands import by_its_tool
 from envdoctor.projects.own_pins import brings_a_second_cuda
 from envdoctor.sources.project.steps import Locked
@@ -30,6 +31,8 @@ def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Ma
     locks = (held.step for held in judged.contents.held.values() if isinstance(held.step, Locked))
     lock = next((step for step in locks if _is_in(finding, step)), None)
     remedies = [patch] if patch else []
+    if lock and not patch and (lent := next(beside_its_lender(finding, judged, matrix), None)):
+        remedies.append(by_its_tool(Remedy(lent[0], change=lent[1]), lock, judged.report.facts, matrix))
     for remedy in finding.remedies:
         change = remedy.change
         is_slow_anyway = finding.cause is Cause.PTX_JIT_ONLY and not (change and _runs_natively(change, judged, matrix))

@@ -46,3 +46,12 @@ def test_a_named_cpu_jax_is_an_error_beside_a_tensorflow_with_no_libraries(check
 def test_a_cudnn_that_suits_a_third_framework_does_not_serve_the_one_that_borrows(check):
     text = "torch==2.1.2\ntensorflow==2.13.0\nonnxruntime-gpu==1.19.2\n"
     assert "only if the machine has cuDNN 9" in str(check({"requirements.txt": text}).json["findings"])
+
+
+@pytest.mark.parametrize("bystander", [{}, {"onnxruntime": "1.22.0"}])
+def test_a_locked_package_is_moved_to_the_release_that_takes_the_frameworks_cudnn(check, bystander):
+    pins = {"torch": "2.7.1", "nvidia-cudnn-cu12": "9.5.1.17", "ctranslate2": "4.4.0", "faster-whisper": "1.1.1"}
+    lock = "".join(f'[[package]]\nname = "{name}"\nversion = "{pin}"\n' for name, pin in (pins | bystander).items())
+    result = check({"poetry.lock": lock})
+    assert result.faults == [("warning", "library-missing")]
+    assert "ctranslate2 4.6.0" in result.json["findings"][0]["remedies"][0]["summary"]

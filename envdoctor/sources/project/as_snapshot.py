@@ -65,6 +65,12 @@ def cuda_of(package: Package, catalog: Catalog) -> str | None:
     return named or (build.cuda if build else None)
 
 
+def _is_for_the_cpu(package: Package, catalog: Catalog) -> bool:
+    profile = catalog.identify(package.name)
+    is_so_named = profile and package.installer != "conda" and profile.is_cpu_distribution(package.name)
+    return package.gpu_build is False or bool(is_so_named)
+
+
 def _lends(held: Held, catalog: Catalog) -> bool:
     """Whether NVIDIA's libraries come with it, where the other frameworks can get at them."""
     package, profile = held.package, catalog.identify(held.package.name)
@@ -99,7 +105,8 @@ def _libraries(contents: Contents, catalog: Catalog, os: str | None) -> Iterator
 
 def _cudnn(contents: Contents, catalog: Catalog) -> Iterator[Library]:
     frameworks = _frameworks(contents, catalog)
-    builds = [build for held in frameworks if (build := catalog.build_of(held.package)) and build.cudnn]
+    for_the_gpu = (held for held in frameworks if not _is_for_the_cpu(held.package, catalog))
+    builds = [build for held in for_the_gpu if (build := catalog.build_of(held.package)) and build.cudnn]
     needed = {major(build.cudnn) for build in builds}
     borrowers = {profile.name for profile in catalog if profile.files.borrows_from}
     borrowed = {major(build.cudnn) for build in builds if build.package in borrowers} or needed
