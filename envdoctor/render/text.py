@@ -30,6 +30,8 @@ def headline(report: Report) -> str:
     if not report.count("error") and any(s.verdict == "error" and "cpu" not in s.variant for s in report.setups):
         working = next((s for s in report.setups if s.verdict in ("ok", "warning") and "cpu" not in s.variant), None)
         way = f" ({', '.join(filter(None, (working.file, working.variant)))})" if working else ""
+        if working and any(_may_crash(each) and each.summary == working.summary for each in report.findings):
+            return f"GPU work may fail with one way to install{way}, and will with another: see the list below."
         return f"One way to install{way} is predicted to run here, but not every one: see the list below."
     if report.verdict == "ok" and any(setup.verdict == "unknown" for setup in report.setups):
         return "One way to install is predicted to run here; another could not be judged: see the list below."
@@ -47,8 +49,7 @@ def headline(report: Report) -> str:
     if first.severity == "warning" and first.cause in _KEEP_OFF_THE_GPU and report.facts.flavours(first.subject or ""):
         has_others = any(p.gpu_build and p.family != first.subject for p in report.facts.packages)
         return f"{first.summary}.{' Nothing stops other GPU work.' if has_others else ''}"
-    may_crash = first.cause is Cause.PTX_JIT_ONLY and bool(first.message)
-    if first.severity == "warning" and first.subject and (may_crash or _is_in_doubt(report, first.subject)):
+    if first.severity == "warning" and first.subject and (_may_crash(first) or _is_in_doubt(report, first.subject)):
         return f"GPU work may fail: {first.summary}."
     bugs = [each for each in report.findings if each.cause is Cause.KNOWN_BUG and each.severity == "warning"]
     if bugs and any(finding.cause in _CARD_IS_TOO_NEW for finding in report.findings):
@@ -58,6 +59,10 @@ def headline(report: Report) -> str:
     if warnings := report.count("warning"):
         return f"Nothing stops GPU work, but see the {plural(warnings, 'warning').removeprefix('1 ')} below."
     return _all_well(report)
+
+
+def _may_crash(finding: Finding) -> bool:
+    return finding.cause is Cause.PTX_JIT_ONLY and bool(finding.message)
 
 
 def _is_in_doubt(report: Report, family: str) -> bool:

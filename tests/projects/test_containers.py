@@ -248,3 +248,9 @@ def test_the_architectures_that_a_setup_script_spells_out_are_held_against_nvcc(
 def test_an_open_library_that_has_left_an_images_torch_behind_is_warned_of(check):
     result = check({"Dockerfile": "FROM pytorch/pytorch:2.3.1-cuda12.1-cudnn8-devel\nRUN pip install transformers\n"})
     assert result.faults == [("warning", "package-mismatch")]
+
+
+def test_a_way_that_may_crash_is_not_said_to_run_beside_one_that_fails(cli):
+    conda = "channels: [pytorch, nvidia]\ndependencies: [python=3.10, pytorch=2.2.2, pytorch-cuda=11.8, mkl=2023]\n"
+    write(".", {"environment.yml": conda, "tools/requirements.txt": "torch==2.1.2\nnumpy<2\n"})
+    assert cli("check", ".", *hardware("RTX 5090")).out.startswith("WARNING: GPU work may fail with one way")
