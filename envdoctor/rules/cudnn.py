@@ -134,14 +134,16 @@ def suits_packages(case: Case) -> Iterator[Finding]:
             continue  # the cure is to keep one of the two wheels, and that rule says so
         if copies and all(_is_known_not_to_suit(copy, package.cudnn) for copy in copies):
             wanted, got = f"cuDNN {short(package.cudnn)} or a later {major(package.cudnn)}.x", copies[0]
-            may_do = major(got.version) == major(package.cudnn) and _takes_any_minor(workload, package)
+            is_loaded = major(got.version) == major(package.cudnn)  # another major has another file name
+            may_do = is_loaded and _takes_any_minor(workload, package)
+            refusal = f"Loaded runtime CuDNN library: {got.version} but source was compiled with: {package.cudnn}"
             yield Finding(
                 cause=Cause.CUDNN_MISMATCH,
                 severity=case.error_if(not (may_do or is_spared_cudnn(case, package) or case.is_bystander(package))),
                 summary=f"{package.label} needs {wanted}, and gets {got.version}",
                 evidence=(package_evidence(package), Evidence("cuDNN", got.version or "", got.path)),
                 remedies=(_suitable_cudnn(case, package, f"Install {wanted}"),),
-                message=f"Loaded runtime CuDNN library: {got.version} but source was compiled with: {package.cudnn}",
+                message=refusal if is_loaded else None,
                 subject=package.family,
             )
 
