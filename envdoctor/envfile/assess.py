@@ -18,6 +18,7 @@ from envdoctor.envfile.isolated_builds import IsolatedBuilds
 from envdoctor.envfile.kept_numpy import KeptNumpy
 from envdoctor.envfile.open_choices import soften_open_choices
 from envdoctor.envfile.pip_solver import PipSolver
+from envdoctor.envfile.replacement import Replacement
 from envdoctor.envfile.run_time_compiler import unsuitable_nvrtc
 from envdoctor.envfile.second_copy import second_copies
 from envdoctor.envfile.solving import Reach, Solved
@@ -129,14 +130,16 @@ class Assessor:
         by_pip = self._by_pip(assessment, by_conda, is_conda_known=bool(solved) or not draft.is_yaml)
         judge = partial(judge_packages, python=python, draft=draft, snapshot=self.snapshot, matrix=self.matrix)
         assessment.verdict = judge([*by_pip, *by_conda])
-        faults = self._replaced_by_pip(draft, by_conda, by_pip)
-        if faults and self._works_when_replaced(draft, assessment):
+        replacement = Replacement(draft, by_conda, by_pip, self.pip)
+        faults = list(replacement.faults(parts.get(Section.PIP)))
+        # conda-forge's build would leave its libraries behind.
+        if faults and assessment.from_old_channels(self.catalog) and replacement.works(assessment.verdict):
             assessment.verdict.warnings += [
                 f"{each.summary}. A pip line `{each.pins[0]}` prevents that." for each in faults
             ]
             faults = []
         elif faults:  # they are cured by holding conda's release, so that is the one to judge
-            by_pip = self._without(by_pip, {name_of(fault.pins[0]) for fault in faults})
+            by_pip = replacement.by_pip_without({name_of(fault.pins[0]) for fault in faults})
             assessment.verdict = judge([*by_pip, *by_conda])
         is_from_makers = bool(assessment.from_old_channels(self.catalog))
         faults += UnseenHelpers(draft, parts, assessment.verdict, self.matrix, is_from_makers).faults(judge)
@@ -231,33 +234,6 @@ class Assessor:
             return replace(package, gpu_build=False, cuda=None)
         cuda = next(filter(None, (profile.plugin_cuda(other.name) for other in solution)), None)
         return replace(package, gpu_build=True, cuda=cuda) if cuda else package
-
-    def _replaced_by_pip(self, draft: Draft, by_conda: Sequence[Package], by_pip: Sequence[Package]) -> list[Fault]:
-        faults = []
-        for own in (package for package in by_conda if self.catalog.role_of(package.name) is Role.FRAMEWORK):
-            other = next((package for package in by_pip if package.name == own.name), None)
-            if other and own.version and not draft.named(own.name, Section.PIP):
-                summary = f"pip would replace conda's {own.label} with {other.version}, for the sake of a package in the pip list"
-                faults.append(Fault(summary, pins=(f"{own.name}=={own.version}.*",), section=Section.PIP))
-        return faults
-
-    def _works_when_replaced(self, draft: Draft, assessment: Assessment) -> bool:
-        """Not if something is compiled against conda's build. conda-forge's would leave its libraries behind.
-
-        conda's companions tell pip of no tie to their framework, so they would stay.
-        """
-        frameworks = (e for e in draft.live(Section.CONDA) if self.catalog.role_of(e.name) is Role.FRAMEWORK)
-        is_pinned = any(entry.requirement and entry.requirement.is_capped for entry in frameworks)
-        has_companion = any(self.catalog.role_of(entry.name) is Role.COMPANION for entry in draft.live(Section.CONDA))
-        is_built_on = has_companion or any(entry.is_from_elsewhere for entry in draft.live())
-        is_sound = not (assessment.verdict.faults or assessment.verdict.doubts or is_pinned or is_built_on)
-        return is_sound and not draft.is_changed and bool(assessment.from_old_channels(self.catalog))
-
-    def _without(self, packages: Sequence[Package], frameworks: set[str]) -> list[Package]:
-        """Nor with what was chosen to suit them."""
-        followers = {profile.name for name in frameworks for profile in self.catalog.built_on(name)}
-        gone = frameworks | followers
-        return [each for each in packages if self.catalog.family(each.name) not in gone and not is_nvidias(each.name)]
 
     def _denied_their_cudnn(self, draft: Draft, frameworks: Sequence[Package]) -> Iterator[Fault]:
         """A solver misses this where a build for another CUDA stood in, as that asks for a wheel of another name."""

@@ -127,6 +127,7 @@ def test_pip_may_replace_an_open_conda_framework_only_with_one_that_runs(mirror,
     Path("base.yml").write_text(file_of(["python=3.12", "pytorch", "pytorch-cuda=12.4"], ["addon"]))
     runs = env("--base", "base.yml", solve=True, **ADA)
     assert "Unchanged" in runs.err and "pip would replace conda's torch 2.5.1" in runs.err
+    assert "for the sake of addon" in " ".join(runs.err.split())
     Path("base.yml").write_text(file_of(["python=3.12", "pytorch", "torchvision", "pytorch-cuda=12.4"], ["addon"]))
     assert "torch==2.5.1.*" in specs(env("--base", "base.yml", solve=True, **ADA))  # conda's torchvision would stay
     held = env("--base", "base.yml", solve=True, gpu="GTX 1080", driver="580")
