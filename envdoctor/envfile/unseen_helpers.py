@@ -16,11 +16,10 @@ from envdoctor.model.requirement import name_of
 from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import major, pair
 from envdoctor.sources.project.bounds import Bounds
-from envdoctor.sources.wheel_pythons import FIRST_WITH_NUMPY_2
+from envdoctor.sources.wheel_pythons import FIRST_WITH_NUMPY_2, FIRST_WITH_SETUPTOOLS_82
 
 _NUMPY, _MKL = Package("numpy", "2", installer="pip"), Package("mkl", "2025", installer="conda")
 _SCIPY, _SETUPTOOLS = Package("scipy", "1.13", installer="pip"), Package("setuptools", "82", installer="conda")
-_FIRST_WITH_NEW_SETUPTOOLS = (3, 10)
 
 
 @dataclass
@@ -51,7 +50,7 @@ class UnseenHelpers:
         helpers += [_NUMPY] if self._may_get_numpy_2() else []
         python = pair(self.draft.target.python)
         helpers += [_SCIPY] if python >= FIRST_WITH_NUMPY_2 else []
-        helpers += [_SETUPTOOLS] if python >= _FIRST_WITH_NEW_SETUPTOOLS and self.draft.is_yaml else []
+        helpers += [_SETUPTOOLS] if python >= FIRST_WITH_SETUPTOOLS_82 and self.draft.is_yaml else []
         known = {package.name for package in self.verdict.packages if package.version}
         known |= {entry.name for entry in self.draft.live() if entry.requirement and entry.requirement.is_capped}
         return [helper for helper in helpers if helper.name not in known]

@@ -8,6 +8,7 @@ from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.versions import numbers, short
 
 FIRST_WITH_NUMPY_2 = (3, 9)
+FIRST_WITH_SETUPTOOLS_82 = (3, 10)  # from conda; pip's index has it for 3.9 too
 
 
 class WheelPythons:

@@ -142,3 +142,9 @@ def test_a_pinned_framework_holds_an_open_one_back_through_a_shared_dependency(c
 def test_an_open_mkl_is_warned_of_beside_an_old_conda_torch(check, channels, lines, is_warned):
     text = f"channels: [{channels}]\ndependencies: [{lines}, pytorch=1.12.1, cudatoolkit=11.3]\n"
     assert ("MKL" in str(check({"environment.yml": text}, gpu="RTX 3090").json["findings"])) == is_warned
+
+
+@pytest.mark.parametrize(("python", "warns"), [("3.8", False), ("3.11", True)])
+def test_pkg_resources_is_missed_though_nothing_asks_for_setuptools(check, python, warns):
+    result = check({"requirements.txt": "torch==2.4.1\nnumpy<2\npytorch-lightning==1.9.0\n", ".python-version": python})
+    assert ("pkg_resources" in result.out) is warns

@@ -21,9 +21,10 @@ from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.contents import Contents, Held
 from envdoctor.sources.project.pip_lines import applies, requirement_of
 from envdoctor.sources.project.steps import BaseImage, CondaInstall, Line, PipInstall, Step
-from envdoctor.sources.wheel_pythons import FIRST_WITH_NUMPY_2, WheelPythons
+from envdoctor.sources.wheel_pythons import FIRST_WITH_NUMPY_2, FIRST_WITH_SETUPTOOLS_82, WheelPythons
 
 _LATER_THAN_ANY = "9999"
+_SETUPTOOLS = "setuptools"
 _NEARLY_ALWAYS_THERE = "numpy"  # some line brings it, though the framework may not
 
 
@@ -88,7 +89,7 @@ class Drift:
                 continue
             asks = [*filter(None, map(requirement_of, self._lines_of(helper))), *self._asked_of(helper, held)]
             asks += [ask for each in frameworks if each is not held for ask in self._asked_of(helper, each)]
-            if asks or (helper == _NEARLY_ALWAYS_THERE and self._has_other_lines()):
+            if asks or self._comes_unasked(helper):
                 newest = self._newest(helper, [*asks, *self._caps_of_other_pins(helper)])
                 if newest and satisfies(newest, broken):
                     seen.add(helper)
@@ -133,6 +134,12 @@ class Drift:
             if own and own.exact and (step := next(steps, None)):
                 return Held(Package(name, own.exact), line.spec, step, line)
         return None
+
+    def _comes_unasked(self, helper: str) -> bool:
+        """A new environment has the newest setuptools or none, but for `venv` before Python 3.12. An image has its own."""
+        if helper == _SETUPTOOLS:
+            return pair(self.contents.python) >= FIRST_WITH_SETUPTOOLS_82 and not self.contents.image
+        return helper == _NEARLY_ALWAYS_THERE and self._has_other_lines()
 
     def _has_other_lines(self) -> bool:
         names, catalog = self._lines, self.matrix.catalog
