@@ -69,7 +69,7 @@ def load_profiles(store: Store, overlays: Sequence[Document]) -> list[PackagePro
 
 def _slips(profile: PackageProfile, packages: set[str]) -> Iterator[str]:
     """Values that are each well formed, but cannot be what was meant."""
-    for name in (profile.identity.built_on, profile.files.borrows_from, profile.judging.bystander_beside):
+    for name in (profile.identity.built_on, profile.files.borrows_from, *profile.judging.bystander_beside):
         if name and name not in packages:
             yield f"it refers to {name}, which is no package of the matrix"
     if profile.role is Role.COMPANION and not profile.identity.built_on:

@@ -104,7 +104,7 @@ class Judging:
     uses_system_cuda: bool = False  # in a report, the toolkit named stands for the libraries it will find
     compiles_at_run_time: bool = False  # so an unknown list of architectures leaves no doubt
     mention_counts: bool = False  # its name in a traceback shows that it is installed
-    bystander_beside: str | None = None  # beside this framework it is often only something's dependency
+    bystander_beside: tuple[str, ...] = ()  # beside these frameworks it is often only something's dependency
     unless_required: Literal["warning", "info"] | None = None  # the most that its faults earn; work goes on without it
     only_if_required: bool = False  # nearly all who have it use only the CPU
     advice: str | None = None  # how to get a build that works, where no row of `builds` fits

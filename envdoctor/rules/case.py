@@ -75,7 +75,7 @@ class Case:
         if not package or self.requires(package.family):
             return False
         profile = self.catalog.identify(package.family)
-        return not profile or any(workload.subject == profile.judging.bystander_beside for workload in self.workloads)
+        return not profile or any(workload.subject in profile.judging.bystander_beside for workload in self.workloads)
 
     def is_plain(self, pin: str) -> bool:
         return bool(_PLAIN_NAME.fullmatch(pin))

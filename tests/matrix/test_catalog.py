@@ -65,7 +65,7 @@ def test_the_pin_of_every_build_resolves_to_that_build(choice):
 def test_profiles_name_only_packages_that_exist():
     names = {profile.name for profile in CATALOG}
     for profile in CATALOG:
-        assert {profile.identity.built_on, profile.files.borrows_from, profile.judging.bystander_beside} <= {
+        assert {profile.identity.built_on, profile.files.borrows_from, *profile.judging.bystander_beside} <= {
             *names,
             None,
         }
