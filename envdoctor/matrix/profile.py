@@ -97,6 +97,11 @@ class PackageProfile:
         """When nothing else on the machine uses the GPU."""
         return self.judging.cpu_build_alone or ("error" if self.role is Role.FRAMEWORK else "warning")
 
+    @property
+    def is_main_framework(self) -> bool:
+        """One that projects are written in, where others come along for a small model."""
+        return self.role is Role.FRAMEWORK and self.cpu_build_severity == "error"
+
     def is_cpu_distribution(self, name: str) -> bool:
         gpu = self.packaging.gpu_distributions
         return matches(name, self.packaging.cpu_distributions) or (bool(gpu) and not matches(name, gpu))

@@ -97,7 +97,7 @@ class Rewriting:
 
 
 def is_script(file: str) -> bool:
-    return kind_by_name(file) in (Kind.SHELL, Kind.BATCH, Kind.DOCKERFILE)
+    return kind_by_name(file) in (Kind.SHELL, Kind.BATCH, Kind.DOCKERFILE, Kind.README)
 
 
 def edits_between(before: Tree, texts: Mapping[str, str]) -> Iterator[Edit]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from envdoctor.files import InputError
+from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.findings import BEST_TO_WORST, SEVERITIES, Finding, Report, SetupVerdict
 from envdoctor.model.provenance import Origin
 from envdoctor.model.roles import Role
@@ -44,8 +45,9 @@ def read_part(path: str, examiner: Examiner, tree: Tree | None = None) -> Part:
         try:
             part.readings.append(examiner.read(each, part.tree))
         except InputError as error:
-            part.unread.append(NotChecked(each.path, str(error), blocks_verdict=each.is_usual))
-    if not (found or part.unread):
+            if each.kind is not Kind.README:  # most install nothing
+                part.unread.append(NotChecked(each.path, str(error), blocks_verdict=each.is_usual))
+    if not (part.readings or part.unread):
         others = f"; name {part.passed_over[0]} to have it judged" if part.passed_over else ""
         raise InputError(f"{path} holds no requirements, lock, environment, Docker or compose file for a GPU{others}")
     part.readings = [each for each in part.readings if not any(_speaks_for(other, each) for other in part.readings)]
@@ -55,7 +57,7 @@ def read_part(path: str, examiner: Examiner, tree: Tree | None = None) -> Part:
 def _speaks_for(reader: Reading, read: Reading) -> bool:
     """A file that another one leads to is judged there, with what that installs first."""
     kind, other = reader.found.kind, read.found.kind
-    if read.found.path not in reader.followed or reader.found.path in read.followed:
+    if kind is Kind.README or read.found.path not in reader.followed or reader.found.path in read.followed:
         return False
     if kind is other is Kind.COMPOSE and any(_asks_for_a_card(setup) for setup in read.setups):
         return False  # it can be started by itself
@@ -78,6 +80,12 @@ def _asks_for_a_card(setup: Setup) -> bool:
     return bool(setup.access and setup.access.route not in (None, "none"))
 
 
+def _settles_the_framework(each: Judged, catalog: Catalog) -> bool:
+    """An image is no help to those who install without it."""
+    has_one = any(profile.is_main_framework for profile in catalog.profiles_of(each.report.facts.packages))
+    return has_one and not is_incidental(each) and each.reading.found.kind not in _CONTAINERS
+
+
 @dataclass
 class Survey:
     """A part, judged."""
@@ -88,7 +96,13 @@ class Survey:
 
     @classmethod
     def of(cls, part: Part, examiner: Examiner) -> Survey:
-        judged = [each for reading in part.readings for each in examiner.judge_all(reading)]
+        readmes = [reading for reading in part.readings if reading.found.kind is Kind.README]
+        files = [reading for reading in part.readings if reading.found.kind is not Kind.README]
+        judged = [each for reading in files for each in examiner.judge_all(reading)]
+        if not any(_settles_the_framework(each, examiner.matrix.catalog) for each in judged):
+            followed = {path for reading in readmes for path in reading.followed}
+            judged = [each for each in judged if each.reading.found.path not in followed]
+            judged += [each for reading in readmes for each in examiner.judge_all(reading)]
         setups = distinct(judged)
         return cls(part, setups, deciding(setups) or judged[:1])
 

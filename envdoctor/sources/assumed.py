@@ -12,7 +12,6 @@ from envdoctor.matrix.catalog import Catalog
 from envdoctor.matrix.rows import Card
 from envdoctor.model import arch
 from envdoctor.model.provenance import Origin, Source
-from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Driver, Gpu, NotChecked, Package, Snapshot, System
 from envdoctor.model.versions import driver_from_windows
 from envdoctor.model.visibility import MASK, cuda_order, number_cards
@@ -72,9 +71,7 @@ def assume(
 
 def _is_meant_for_the_gpu(package: Package, catalog: Catalog) -> bool:
     profile = catalog.identify(package.name)
-    return bool(
-        package.gpu_build or (profile and profile.role is Role.FRAMEWORK and profile.cpu_build_severity == "error")
-    )
+    return bool(package.gpu_build or (profile and profile.is_main_framework))
 
 
 def _on_platform(snapshot: Snapshot, platform: str, catalog: Catalog) -> Snapshot:

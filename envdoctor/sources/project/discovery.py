@@ -29,7 +29,7 @@ _FOR_OTHER_PLATFORMS = {
 _MAIN_FILE = "requirements.txt"
 _USUAL_NAME = re.compile(
     r"requirements\.txt|(environment|env|conda)\.ya?ml|(docker|container)file|(docker-)?compose\.ya?ml|(install|setup)\.(sh|bat)"
-    r"|(uv|poetry|pixi)\.lock|pylock\.toml|(pyproject|pixi)\.toml|setup\.py|conda-lock\.yml"
+    r"|(uv|poetry|pixi)\.lock|pylock\.toml|(pyproject|pixi)\.toml|setup\.py|conda-lock\.yml|(readme|install)\.(md|rst)"
 )
 
 
@@ -67,6 +67,8 @@ def _kind_in_folder(path: str, is_top: bool, platform: str) -> Kind | None:
     if kind in (Kind.SHELL, Kind.BATCH):
         is_ours = (kind is Kind.BATCH) == (platform == "win-64")
         return kind if is_ours and re.search(r"install|setup|bootstrap|env", name) else None
+    if kind is Kind.README:
+        return kind if is_top else None
     place = "/".join(path.lower().split("/")[-2:])
     if not kind and name.endswith(".txt") and "requirement" in place:
         return Kind.REQUIREMENTS

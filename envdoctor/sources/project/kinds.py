@@ -28,6 +28,7 @@ class Kind(TextEnum):
     PYPROJECT = "pyproject"
     SETUP = "setup.py"
     REQUIREMENTS = "requirements"
+    README = "readme"
 
 
 _BY_NAME = {
@@ -41,6 +42,7 @@ _BY_NAME = {
     Kind.CONDA_LOCK: r".*conda-lock.*\.ya?ml",
     Kind.COMPOSE: r"(.*[._-])?compose([._-].*)?\.ya?ml",
     Kind.SHELL: r".*\.(sh|bash)",
+    Kind.README: r"(readme|install)\.(md|rst)",
     Kind.BATCH: r".*\.(bat|cmd)",
     Kind.DOCKERFILE: r"(?!.*\.(dockerignore|md|py|ya?ml|json|j2|jinja2?|template)$).*(docker|container)file([._-].*|gpu.*|cuda.*)?",
 }

@@ -12,6 +12,7 @@ from envdoctor.sources.project.environment import read_environment
 from envdoctor.sources.project.kinds import Kind
 from envdoctor.sources.project.pip_locks import read_poetry_lock, read_pylock
 from envdoctor.sources.project.pixi_manifest import read_any_pyproject, read_pixi_manifest
+from envdoctor.sources.project.readme import read_readme
 from envdoctor.sources.project.requirements import read_requirements, read_setup
 from envdoctor.sources.project.shell import read_shell_script
 from envdoctor.sources.project.steps import Setup
@@ -33,6 +34,7 @@ READERS: dict[Kind, Callable[[Context, str], list[Setup]]] = {
     Kind.PYPROJECT: read_any_pyproject,
     Kind.SETUP: read_setup,
     Kind.REQUIREMENTS: read_requirements,
+    Kind.README: read_readme,
 }
 
 

@@ -1,0 +1,65 @@
+"""The commands of a README that install a framework. Many projects name theirs nowhere else."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from envdoctor.files import InputError
+from envdoctor.matrix.catalog import Catalog
+from envdoctor.model.location import Location
+from envdoctor.model.requirement import name_of
+from envdoctor.sources.project import shell_syntax
+from envdoctor.sources.project.shell import Shell
+from envdoctor.sources.project.steps import Setup
+from envdoctor.sources.project.tree import Context, folder_of
+from envdoctor.sources.project.workbench import Workbench
+
+_MOST_COMMANDS = 8
+_COMMAND = re.compile(
+    r"(?:^[ \t]{0,20}(?:[$>!%] ?)?|`)((?:(?:python3? -m |uv )?pip3?|conda|mamba|micromamba) install (?:\\\n|[^`\n]){1,2000})",
+    re.M,
+)
+_OF_THE_PROJECT = re.compile(r".*pip3? install (-r requirements\.txt|(-e )?\.)\s*(#.*)?")
+_NEW_ENVIRONMENT = re.compile(r"(?:conda|mamba) create .{0,200}?python ?==? ?(3\.\d+)")
+_FOR_OTHER_HARDWARE = re.compile(r"cpu|rocm|xpu|tpu|directml|metal|macos|musa|npu\b", re.I)
+_TO_BE_FILLED_IN = re.compile(r"[${}]|<[a-z]|\.\.\.|xx", re.I)
+
+
+def _installs_a_framework(command: str, catalog: Catalog) -> bool:
+    names = (catalog.from_conda(name_of(word.strip("\"'"))) for word in command.split())
+    return any(profile.is_main_framework for profile in filter(None, map(catalog.identify, names)))
+
+
+def _commands(text: str, catalog: Catalog) -> Iterator[re.Match[str]]:
+    for found in _COMMAND.finditer(text):
+        command = found[1].partition(" #")[0]
+        is_for_us = not (_FOR_OTHER_HARDWARE.search(command) or _TO_BE_FILLED_IN.search(command))
+        if is_for_us and _installs_a_framework(command, catalog):
+            yield found
+
+
+def _line_of(found: re.Match[str]) -> int:
+    return found.string.count("\n", 0, found.start(1)) + 1
+
+
+def _run(shell: Shell, path: str, command: re.Match[str]) -> None:
+    line, text = _line_of(command), command[1]
+    shell.run(shell_syntax.parse_shell(text, lambda position: Location(path, line + text.count("\n", 0, position))))
+
+
+def read_readme(context: Context, path: str) -> list[Setup]:
+    """Each command is a way to install, as a README lists them for different machines. The project's own goes with each."""
+    text, setups = context.tree.text(path), list[Setup]()
+    own = list(islice((found for found in _COMMAND.finditer(text) if _OF_THE_PROJECT.fullmatch(found[1])), 1))
+    for found in islice(_commands(text, context.catalog), _MOST_COMMANDS):
+        shell = Shell(Workbench(context, bases=context.tree.upwards(folder_of(path))))
+        for command in sorted((found, *own), key=re.Match.start):
+            _run(shell, path, command)
+        pythons = [f"=={python}.*" for python in _NEW_ENVIRONMENT.findall(text, 0, found.start())]
+        steps, is_optional = tuple(shell.bench.steps), bool(setups)
+        setups.append(Setup(path, steps, f"line {_line_of(found)}", is_optional, pythons="".join(pythons[-1:])))
+    if not setups:
+        raise InputError(f"{path} holds no command that installs a framework for an NVIDIA card")
+    return setups

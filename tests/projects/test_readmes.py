@@ -1,0 +1,54 @@
+"""Projects that name their framework only in a README."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import write
+from tests.projects.helpers import INDEX, NEW_CARD, builds, errors, hardware, patched
+
+README = f"""# A model
+
+```bash
+conda create -n model python=3.10
+# on a Mac or with no card
+pip install torch==2.3.0 --index-url {INDEX}cpu
+# for CUDA 12.1
+$ pip install torch==2.3.0 torchvision==0.18.0 \\
+    --index-url {INDEX}cu121
+pip install -r requirements.txt
+```
+"""
+FILES = {"README.md": README, "requirements.txt": "accelerate\nnumpy==1.26.4\n"}
+
+
+def test_its_command_is_judged_with_the_projects_own(check):
+    result = check(FILES, path=".", driver="535")
+    assert not result.faults and builds(result)["torch"] == ("2.3.0+cu121", "12.1")
+    result = check(FILES, path=".", gpu="RTX 5090")
+    assert errors(result) == ["no-kernel-for-gpu"]
+    assert result.json["findings"][0]["location"] == {"file": "README.md", "line": 8}
+
+
+def test_the_command_is_patched_and_the_prose_stays(cli):
+    after = README.replace("torch==2.3.0 torchvision==0.18.0", "torch==2.7.1 torchvision==0.22.1")
+    assert patched(cli, FILES) == after.replace("cu121", "cu128")
+    assert Path("requirements.txt").read_text() == FILES["requirements.txt"]
+
+
+def test_one_of_its_commands_that_works_is_enough(check):
+    files = FILES | {"README.md": f"{README}\nOn RTX 50: `pip install torch==2.8.0`.\n"}
+    result = check(files, path=".", gpu="RTX 5090")
+    assert not errors(result) and "README.md, line 13" in result.json["findings"][0]["remedies"][0]["summary"]
+
+
+def test_it_does_not_count_where_another_file_names_the_framework(check):
+    assert not check(FILES | {"requirements.txt": "torch==2.8.0\n"}, path=".", gpu="RTX 5090").faults
+
+
+@pytest.mark.parametrize("text", ["Needs torch 1.4.", "pip install torch==${VERSION}", "pip install onnxruntime"])
+def test_one_with_no_such_command_is_no_project_file(cli, text):
+    write(".", {"README.md": text})
+    folder, named = cli("check", ".", *NEW_CARD), cli("check", "README.md", *hardware())
+    assert (folder.status, named.status) == (2, 2)
+    assert "holds no requirements" in folder.err and "holds no command" in named.err
