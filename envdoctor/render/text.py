@@ -9,6 +9,7 @@ from envdoctor.model.causes import Cause
 from envdoctor.model.containers import IMAGE
 from envdoctor.model.findings import Finding, Remedy, Report
 from envdoctor.model.provenance import Origin
+from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, REFUSED_BY
 from envdoctor.render.stack import is_gpu_package, stack_rows
 from envdoctor.render.terminal import Page, plural
@@ -45,10 +46,11 @@ def headline(report: Report) -> str:
     if report.facts.has_log or report.extra or any(finding.cause is Cause.NO_GPU for finding in report.findings):
         return f"{first.summary}."
     if report.count("error"):
-        return f"GPU work will fail: {first.summary}.{_others_that_fail(report)}"
-    if first.severity == "warning" and first.cause in _KEEP_OFF_THE_GPU and report.facts.flavours(first.subject or ""):
-        has_others = any(p.gpu_build and p.family != first.subject for p in report.facts.packages)
-        return f"{first.summary}.{' Nothing stops other GPU work.' if has_others else ''}"
+        return _failure_headline(report)
+    if kept_off := next((each for each in report.findings if _keeps_off_the_gpu(each, report)), None):
+        has_others = any(p.gpu_build and p.family != kept_off.subject for p in report.facts.packages)
+        is_all = has_others and kept_off is first
+        return f"{kept_off.summary}.{' Nothing stops other GPU work.' if is_all else ''}"
     if first.severity == "warning" and first.subject and (_may_crash(first) or _is_in_doubt(report, first.subject)):
         return f"GPU work may fail: {first.summary}."
     bugs = [each for each in report.findings if each.cause is Cause.KNOWN_BUG and each.severity == "warning"]
@@ -59,6 +61,28 @@ def headline(report: Report) -> str:
     if warnings := report.count("warning"):
         return f"Nothing stops GPU work, but see the {plural(warnings, 'warning').removeprefix('1 ')} below."
     return _all_well(report)
+
+
+def _failure_headline(report: Report) -> str:
+    errors = [finding for finding in report.findings if finding.severity == "error"]
+    if all(_is_of_a_cpu_library(finding, report) for finding in errors):
+        return f"A package that does no GPU work will fail: {errors[0].summary}."
+    working = next((each for each in report.setups if each.verdict == "ok" and "CUDA " in each.summary), None)
+    way = f" {', '.join(filter(None, (working.file, working.variant)))} is predicted to run." if working else ""
+    return f"GPU work will fail: {errors[0].summary}.{_others_that_fail(report)}{way}"
+
+
+def _is_of_a_cpu_library(finding: Finding, report: Report) -> bool:
+    package = report.facts.named(finding.evidence[0].what) if finding.evidence else None
+    is_library = package and package.role is Role.LIBRARY and package.gpu_build is False
+    return finding.cause is Cause.PACKAGE_MISMATCH and bool(is_library)
+
+
+def _keeps_off_the_gpu(finding: Finding, report: Report) -> bool:
+    """A library's CPU build is common, and leads only if it is the first finding."""
+    package = report.facts.package(finding.subject or "")
+    leads = package and (package.role is Role.FRAMEWORK or finding is report.findings[0])
+    return finding.severity == "warning" and finding.cause in _KEEP_OFF_THE_GPU and bool(leads)
 
 
 def _may_crash(finding: Finding) -> bool:

@@ -254,3 +254,9 @@ def test_a_way_that_may_crash_is_not_said_to_run_beside_one_that_fails(cli):
     conda = "channels: [pytorch, nvidia]\ndependencies: [python=3.10, pytorch=2.2.2, pytorch-cuda=11.8, mkl=2023]\n"
     write(".", {"environment.yml": conda, "tools/requirements.txt": "torch==2.1.2\nnumpy<2\n"})
     assert cli("check", ".", *hardware("RTX 5090")).out.startswith("WARNING: GPU work may fail with one way")
+
+
+def test_an_error_in_the_usual_file_names_the_image_that_works(cli):
+    image = "FROM pytorch/pytorch:2.8.0-cuda12.8-cudnn9-runtime\n"
+    write(".", {"requirements.txt": "torch==2.5.1\n", "docker/Dockerfile": image})
+    assert "docker/Dockerfile is predicted to run" in " ".join(cli("check", ".", *hardware("RTX 5090")).out.split())
