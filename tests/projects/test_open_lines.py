@@ -148,3 +148,13 @@ def test_an_open_mkl_is_warned_of_beside_an_old_conda_torch(check, channels, lin
 def test_pkg_resources_is_missed_though_nothing_asks_for_setuptools(check, python, warns):
     result = check({"requirements.txt": "torch==2.4.1\nnumpy<2\npytorch-lightning==1.9.0\n", ".python-version": python})
     assert ("pkg_resources" in result.out) is warns
+
+
+@pytest.mark.parametrize(("cap", "faults"), [("", [("warning", "known-bug")]), ("nvidia-cuda-nvcc-cu12<12.9", [])])
+def test_a_wheel_of_nvidias_that_an_extra_leaves_open_may_break_the_framework(check, cap, faults):
+    assert check({"requirements.txt": f"jax[cuda12]==0.4.35\n{cap}\n"}).faults == faults
+
+
+def test_a_cpu_library_that_fails_is_not_called_a_failure_of_gpu_work(cli):
+    write(".", {"requirements.txt": "torch==2.8.0\nopencv-python==4.9.0.80\nnumpy==2.2.6\n"})
+    assert cli("check", ".", *hardware()).out.startswith("ERROR: A package that does no GPU work will fail")

@@ -89,7 +89,7 @@ class Drift:
                 continue
             asks = [*filter(None, map(requirement_of, self._lines_of(helper))), *self._asked_of(helper, held)]
             asks += [ask for each in frameworks if each is not held for ask in self._asked_of(helper, each)]
-            if asks or self._comes_unasked(helper):
+            if asks or self._comes_unasked(helper, held):
                 newest = self._newest(helper, [*asks, *self._caps_of_other_pins(helper)])
                 if newest and satisfies(newest, broken):
                     seen.add(helper)
@@ -135,8 +135,10 @@ class Drift:
                 return Held(Package(name, own.exact), line.spec, step, line)
         return None
 
-    def _comes_unasked(self, helper: str) -> bool:
+    def _comes_unasked(self, helper: str, held: Held) -> bool:
         """A new environment has the newest setuptools or none, but for `venv` before Python 3.12. An image has its own."""
+        if is_nvidias(helper):
+            return held.brings_libraries
         if helper == _SETUPTOOLS:
             return pair(self.contents.python) >= FIRST_WITH_SETUPTOOLS_82 and not self.contents.image
         return helper == _NEARLY_ALWAYS_THERE and self._has_other_lines()
@@ -221,4 +223,5 @@ def _remedy(bug: KnownBug, held: Held, line: Line | None) -> Remedy:
 def _needs_only_a_helper(bug: KnownBug) -> bool:
     conditions = (bug.cuda, bug.cudnn, bug.driver, bug.cc, bug.card, bug.python, bug.os)
     is_for_pip = bug.installer != "conda" and not any(conditions)
-    return bug.cause is Cause.PACKAGE_MISMATCH and len(bug.beside) == 1 and is_for_pip
+    is_a_mismatch = bug.cause is Cause.PACKAGE_MISMATCH or any(map(is_nvidias, bug.beside))
+    return is_a_mismatch and len(bug.beside) == 1 and is_for_pip
