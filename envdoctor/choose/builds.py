@@ -52,7 +52,9 @@ def fitting(
     """
     choices = []
     for build in profile.builds(snapshot.platform or "linux-64"):
-        if within(pinned, build.versions) and (build.pin or not build.extra):
+        if within(pinned, build.versions) and (
+            build.pin or build.extra in (None, "", _plain_extra(profile, build, pinned))
+        ):
             build = replace(build, pin=pinned)
         elif pinned:
             continue
@@ -68,6 +70,12 @@ def fitting(
         return choice.fit, abs(steps(profile, near, build.pin)), newest, _cuda_preference(build, snapshot, matrix)
 
     return sorted(choices, key=preference)
+
+
+def _plain_extra(profile: PackageProfile, build: Build, version: str | None) -> str | None:
+    """Today's name for it. Extras of earlier names also need their makers' page of links."""
+    supply = profile.supply(version)
+    return supply.extra.format(major=major(build.cuda)) if supply and supply.extra else None
 
 
 def steps(profile: PackageProfile, start: str | None, end: str | None) -> int:

@@ -126,6 +126,8 @@ class Cures:
         if profile and profile.has_variants and is_of_build and (built or self.finding.subject == profile.name):
             own = list(self._other_builds(profile, held, built))
             changes = [*own[:1], *changes, *own[1:]]
+        elif profile and self.finding.cause is Cause.CPU_ONLY_BUILD and self.finding.subject == profile.name:
+            changes = [*self._same_release_with_its_extra(profile, held), *changes]
         for summary, change in changes:
             if self.may_use_own_indexes or not change.index:
                 for capping in Capping:
@@ -149,6 +151,13 @@ class Cures:
                 f"Install {profile.name} {build.pin} for CUDA {profile.cuda_to_name(build.cuda)}",
                 Change("pip", pins, index=profile.index_for(build)),
             )
+
+    def _same_release_with_its_extra(self, profile: PackageProfile, held: Held) -> Iterator[tuple[str, Change]]:
+        facts, version = self.judged.report.facts, public(held.package.version)
+        choices = fitting(profile, facts, self.matrix, facts.python_version, pinned=version) if held.is_pinned else []
+        for build in [build for _, build in choices if build.extra and build.pin == version][:1]:
+            pin = f"{build.distribution}[{build.extra}]=={version}"
+            yield f"Ask for the CUDA build of {held.package.label}", Change("pip", (pin, *build.needs))
 
     def _ready_wheel(self, held: Held) -> Iterator[Cure]:
         """Its makers' wheel, or their page of wheels, for the framework that is there."""
