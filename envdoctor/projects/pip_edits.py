@@ -44,6 +44,17 @@ class Capping(Enum):
     ALWAYS = 3  # on another Python than was assumed, that may get a CPU build where a pin would fail aloud
 
 
+def _is_held_within(own: Requirement, cap: Requirement) -> bool:
+    is_only_a_cap = cap.clauses and all(sign[0] == "<" for sign, _ in cap.clauses) and not cap.extras
+    return (
+        bool(is_only_a_cap)
+        and own.name == cap.name
+        and own.is_capped
+        and "~" not in own.specifier
+        and cap.accepts(own.likely_version)
+    )
+
+
 @dataclass
 class PipEdit:
     rewriting: Rewriting
@@ -247,7 +258,7 @@ class PipEdit:
             return (is_companion and not self._would_be_orphaned(pin)) or self._new.add_line(spec_of(pin))
         old_tag = (own.exact or "").partition("+")[2]
         suits_already = not own.specifier or (own.exact and not (pin.exact or old_tag) and pin.accepts(own.exact))
-        if is_companion and suits_already:
+        if (is_companion and suits_already) or _is_held_within(own, pin):
             return True
         frameworks_tag = change.install[0].partition("+")[2] or variant
         if is_companion and old_tag and frameworks_tag and not pin.exact and pin.accepts(public(own.exact)):
