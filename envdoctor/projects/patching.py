@@ -13,7 +13,7 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import LACKS_INDEX
 from envdoctor.model.versions import pair
 from envdoctor.projects.conda_repair import repaired
-from envdoctor.projects.contradictions import contradicted, pinned_twice
+from envdoctor.projects.contradictions import newly_contradicted, pinned_twice
 from envdoctor.projects.cures import Cures
 from envdoctor.projects.file_remedies import for_files
 from envdoctor.projects.judging import NO_SOLUTION, Examiner, Judged
@@ -101,7 +101,7 @@ def _objection(before: Judged, after: Judged, cured: Finding) -> str | None:
 class Patcher:
     examiner: Examiner
     tries_left: int
-    refusals: dict[str, str] = field(default_factory=dict)  # why a patch was withheld, by its summary
+    refusals: dict[tuple[str, str], str] = field(default_factory=dict)  # why a patch was withheld, by setup and summary
     neighbours: Sequence[Judged] = ()  # the project's setups, some of which may read the same files
 
     def cure(self, judged: Judged, finding: Finding, tree: Tree, depth: int = 0) -> Patched | None:
@@ -124,7 +124,30 @@ class Patcher:
                 acceptable.append(whole)
             elif whole and (installable := self._installable(judged, finding, whole, depth)):
                 return installable
-        return next(filter(None, (self._installable(judged, finding, patched, depth) for patched in acceptable)), None)
+        cure = next(filter(None, (self._installable(judged, finding, patched, depth) for patched in acceptable)), None)
+        for patched in half_cures[:1] if not (cure or depth) else ():
+            self._refuse(judged, patched, f"then {_new_faults(judged, patched.judged, finding)[0].summary}")
+        return cure
+
+    def _refuse(self, judged: Judged, patched: Patched, why: str) -> None:
+        for summary in patched.summaries[:1]:
+            self.refusals.setdefault((judged.label, summary), why)
+
+    def advice(self, judged: Judged, finding: Finding) -> tuple[Remedy, ...]:
+        """For a finding with no patch."""
+        remedies = for_files(finding, judged, None, self.examiner.matrix).remedies
+        advised = next(
+            (each.summary for each in finding.remedies if remedies and remedies[0].summary.startswith(each.summary)),
+            None,
+        )
+        refused = (
+            why
+            for (label, what), why in self.refusals.items()
+            if label == judged.label and advised and what.startswith(advised)
+        )
+        if why := next(refused, None):
+            return replace(remedies[0], summary=f"{remedies[0].summary}. Not offered as a patch: {why}"), *remedies[1:]
+        return remedies
 
     def _installable(self, before: Judged, finding: Finding, patched: Patched, depth: int) -> Patched | None:
         """Asked only of a whole patch. Where a solver is asked, no fault may stay, as one can hide another."""
@@ -132,10 +155,11 @@ class Patcher:
             return patched
         matrix, catalog = self.examiner.matrix, self.examiner.matrix.catalog
         patched = self._on_its_python(before, patched)
-        if contradicted(patched.judged, matrix) - contradicted(before, matrix):
-            return None
-        if patched.summaries and (harm := self._harm_to_neighbours(before, patched.tree)):
-            self.refusals.setdefault(patched.summaries[0], harm)
+        harm = newly_contradicted(before, patched.judged, matrix)
+        if patched.summaries:
+            harm = harm or self._harm_to_neighbours(before, patched.tree)
+        if harm:
+            self._refuse(before, patched, harm)
             return None
         if self.examiner.resolver is None:
             return patched
@@ -146,8 +170,8 @@ class Patcher:
             patched = replace(patched, summaries=summaries, tree=patched.tree.with_edits(rewriting.texts))
             after = self.judged_again(before, patched.tree, with_solver=True)
         objection = _objection(before, after, finding) if after else "the patched files cannot be read"
-        if objection and patched.summaries:
-            self.refusals.setdefault(patched.summaries[0], objection)
+        if objection:
+            self._refuse(before, patched, objection)
         return None if objection else patched
 
     def _harm_to_neighbours(self, own: Judged, tree: Tree) -> str | None:
@@ -158,8 +182,7 @@ class Patcher:
             if after := self.judged_again(before, tree):
                 known = {_key(each) for each in before.report.findings}
                 faults = [each.summary for each in after.report.findings if _is_fault(each) and _key(each) not in known]
-                refused = contradicted(after, self.examiner.matrix) - contradicted(before, self.examiner.matrix)
-                faults += [f"its {name} would not install" for _, name in sorted(refused)]
+                faults += filter(None, [newly_contradicted(before, after, self.examiner.matrix)])
                 split = pinned_twice(after, self.examiner.matrix) - pinned_twice(before, self.examiner.matrix)
                 faults += [f"it would install one {name} over another" for name in sorted(split)]
                 if before.contents.image and after.contents.python != before.contents.python:
@@ -245,5 +268,8 @@ def with_patches(judged: Judged, tree: Tree, patcher: Patcher) -> Judged:
         remedy = as_remedy(patched, tree) if patched else None
         if patched and remedy and _has_new_bug(judged, patched.judged):
             remedy = replace(remedy, summary=f"{remedy.summary}. That leaves a warning, which `fix` shows")
-        findings.append(for_files(finding, judged, remedy, patcher.examiner.matrix))
+        if remedy:
+            findings.append(for_files(finding, judged, remedy, patcher.examiner.matrix))
+        else:
+            findings.append(replace(finding, remedies=patcher.advice(judged, finding)))
     return replace(judged, report=replace(judged.report, findings=tuple(findings)))

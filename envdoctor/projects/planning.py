@@ -7,7 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from envdoctor.matrix.catalog import Catalog
+from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Finding, Remedy
+from envdoctor.model.requirement import Requirement
 from envdoctor.model.roles import Role
 from envdoctor.model.versions import short
 from envdoctor.plan.planner import PLAN_SCHEMA, Plan, Step
@@ -19,6 +21,7 @@ from envdoctor.projects.weighing import failing_alike
 from envdoctor.sources.project.tree import Tree, folder_of, tidy
 
 _MOST_TRIES, _MOST_STEPS, _MOST_REFUSALS = 400, 20, 2
+_OF_THE_BUILD = (Cause.CPU_ONLY_BUILD, Cause.NO_KERNEL_FOR_GPU, Cause.DRIVER_TOO_OLD)
 _LOCKED_BY = {"uv.lock": "uv", "poetry.lock": "poetry"}
 
 
@@ -61,11 +64,29 @@ def _faults(survey: Survey, also: Collection[str] = ()) -> list[tuple[Judged, Fi
     return sorted((each for each in faults if each[1].severity != "info"), key=lambda each: each[1].severity != "error")
 
 
+def _is_moot(finding: Finding, judged: Judged, catalog: Catalog) -> bool:
+    """A helper is not worth holding for a release that has to go, and the cap would stand in the way of the next."""
+    if finding.severity == "error" or finding.cause is not Cause.PACKAGE_MISMATCH or not finding.evidence:
+        return False
+    held = judged.contents.held.get(finding.evidence[0].what)
+    faults = (each for each in judged.report.findings if each.severity != "info" and each.cause in _OF_THE_BUILD)
+    changes = (
+        each.remedies[0].change
+        for each in faults
+        if held and each.remedies and each.subject == catalog.family(held.package.name)
+    )
+    pins = (Requirement.parse_or_none(change.install[0]) for change in changes if change and change.install)
+    return any(pin and held and pin.exact and short(pin.exact) != short(held.package.version) for pin in pins)
+
+
 def _excused(before: Sequence[Survey], after: Sequence[Survey]) -> list[str]:
     """What no longer counts once another framework has the GPU, though no step cures it."""
-    faults = {(finding.cause, finding.subject) for survey in before for _, finding in _faults(survey)}
+    was = {(f.cause, f.subject): f.severity for survey in before for _, f in reversed(_faults(survey))}
     left = (finding for survey in after for each in survey.deciding for finding in each.report.findings)
-    excused = (each.summary for each in left if each.severity == "info" and (each.cause, each.subject) in faults)
+    softer = (
+        each for each in left if each.severity not in ("error", was.get((each.cause, each.subject), each.severity))
+    )
+    excused = (each.summary for each in softer if each.severity == "info" or each.cause is Cause.CPU_ONLY_BUILD)
     return [f"The patch does not cure this: {summary}." for summary in dict.fromkeys(excused)]
 
 
@@ -108,6 +129,8 @@ def _patch_part(path: str, tree: Tree, patcher: Patcher, steps: list[Step]) -> S
             key = (judged.label, finding.cause, finding.subject)
             if key in tried or not is_worth_a_patch(finding, judged) or len(steps) >= _MOST_STEPS:
                 continue
+            if _is_moot(finding, judged, examiner.matrix.catalog):
+                continue
             tried.add(key)
             if patched := patcher.cure(judged, finding, tree):
                 remedy, *others = for_files(finding, judged, as_remedy(patched, tree), examiner.matrix).remedies
@@ -127,9 +150,10 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
     remaining = []
     for tree, (judged, finding) in ((each.part.tree, fault) for each in after for fault in _faults(each)):
         again = _locking_again(finding, tree.with_edits(edited), examiner)
-        if again and any(step.summary == again[0].summary for step in steps):
+        is_said = again and any(step.summary == again[0].summary for step in steps)
+        if is_said or _is_moot(finding, judged, examiner.matrix.catalog):
             continue
-        remedies = again or for_files(finding, judged, None, examiner.matrix).remedies
+        remedies = again or patcher.advice(judged, finding)
         if not remedies:
             remaining.append(finding.summary)
         elif not any(_says_the_same(step, remedies[0], finding) for step in steps):
@@ -139,7 +163,10 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
     originals = {file: text for survey in before for file, text in survey.part.tree.as_read.items() if file in edited}
     plan = replace(plan, steps=tuple(dict.fromkeys(steps)), remaining=tuple(dict.fromkeys(remaining)))
     notes = report_of(after, examiner).notes if examiner.resolver else ()
-    withheld = list(patcher.refusals.items())[:_MOST_REFUSALS] if will_be == "error" else []
+    unsaid = {
+        what: why for (_, what), why in patcher.refusals.items() if not any(why in step.summary for step in steps)
+    }
+    withheld = list(unsaid.items())[:_MOST_REFUSALS] if will_be == "error" else []
     refusals = (f"Not offered: {what}. Why: {why}" for what, why in withheld)
     return ProjectPlan(
         plan,

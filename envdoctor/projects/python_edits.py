@@ -44,7 +44,7 @@ def _ask_for(word: Word, old: str, new: str, rewriting: Rewriting) -> bool:
 def raise_python_floor(rewriting: Rewriting, file: str, pin: Requirement, catalog: Catalog) -> bool:
     """uv and Poetry lock for every Python that a manifest admits, and fail on one that a pin is too new for."""
     profile = catalog.identify(pin.name)
-    spans = python_span(profile, pin.exact) if profile and pin.exact and file.endswith(".toml") else []
+    spans = python_span(profile, pin.exact, pin.extras) if profile and pin.exact and file.endswith(".toml") else []
     lowest = min((span.partition("-")[0] for span in spans), key=pair, default=None)
     for number, line in enumerate(rewriting.tree.text(file).split("\n") if lowest else (), 1):
         floor, cap = re.match(_FLOOR, line), re.search(r"<(=?)\s*(3\.\d+)", line)

@@ -61,11 +61,12 @@ def pip_requirement(spec: str) -> Requirement | None:
     return None if "@" in spec or spec.startswith("-") else Requirement.parse_or_none(spec)
 
 
-def python_span(profile: PackageProfile, version: str | None) -> list[str]:
+def python_span(profile: PackageProfile, version: str | None, extras: Sequence[str] = ()) -> list[str]:
     """The Pythons that a release has builds for; none when the matrix does not list it."""
     if release := profile.release(version):
         return [release.python]
-    return [build.python for build in profile.builds(None) if within(version, build.versions)]
+    builds = [build for build in profile.builds(None) if within(version, build.versions)]
+    return [build.python for build in [build for build in builds if build.extra in extras] or builds]
 
 
 def tied_framework(line: Requirement, catalog: Catalog) -> tuple[PackageProfile, str] | None:

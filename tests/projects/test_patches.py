@@ -320,3 +320,30 @@ def test_a_list_that_is_installed_without_dependencies_is_compiled_again_and_not
     write(".", {"Dockerfile": image, "requirements.txt": "torch==1.11.0\ntyping-extensions==4.12.2\n"})
     plan = cli("fix", ".", *NEW_CARD, "--format", "json").json
     assert "+torch" not in plan["patch"] and any("compile it again" in step["summary"] for step in plan["steps"])
+
+
+def test_a_cpu_build_gets_the_extra_of_its_own_release_where_that_runs(cli):
+    assert patched(cli, {"requirements.txt": "jax==0.4.26\n"}, *hardware()) == "jax[cuda12]==0.4.26\n"
+
+
+BOTH = "numpy==1.24.3\ntensorflow==2.15.0\njax==0.4.20\n"
+
+
+def test_no_patch_adds_a_cudnn_that_an_extra_rules_out(cli):
+    text = patched(cli, {"requirements.txt": BOTH}, *hardware())
+    assert "jax[cuda12]==0.4.30" in text and "cudnn" not in text
+
+
+def test_advice_says_why_it_is_no_patch_and_no_helper_is_held_for_a_release_that_must_go(cli):
+    write(".", {"requirements.txt": BOTH})
+    said = " ".join(cli("fix", ".", *NEW_CARD).out.split())
+    assert "Not offered as a patch: " in said and "ml-dtypes" in said and "jaxlib" not in said
+    assert "The patch does not cure this: jax 0.4.20 was built without CUDA" in said
+    cli("fix", ".", *NEW_CARD, "--apply", "--yes")
+    assert cli("check", ".", *NEW_CARD).out.startswith("WARNING: jax 0.4.20 was built without CUDA")
+
+
+def test_an_extra_that_limits_the_python_is_said_to_and_a_narrower_pin_stays(cli):
+    write(".", {"requirements.txt": "numpy==1.24.3\ntensorflow==2.15.0\n"})
+    said = cli("fix", ".", *hardware("GTX 1080", "470.82")).out
+    assert "(with Python 3.10)" in said and "-numpy" not in said

@@ -37,7 +37,8 @@ def _pythons_of(profile: PackageProfile, requirement: Requirement | None, catalo
     """Those of the framework's release that a pin or a cap leads to, by itself or by its tie. A cap admits older ones too."""
     version = settled(requirement) if requirement else None
     if profile.role is Role.FRAMEWORK:
-        spans, is_only_a_cap = python_span(profile, version), requirement and not requirement.series
+        spans = python_span(profile, version, requirement.extras if requirement else ())
+        is_only_a_cap = requirement and not requirement.series
         return [f"-{span.rpartition('-')[2]}" for span in spans] if is_only_a_cap else spans
     framework, tie = catalog.identify(profile.identity.built_on or ""), version and tie_of(profile, version)
     return python_span(framework, tie.asks[2:]) if framework and tie and tie.asks.startswith("==") else []
