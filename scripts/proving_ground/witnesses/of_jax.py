@@ -33,6 +33,8 @@ for warning in caught:
 if "cuda" not in xla_bridge._backend_factories:
     common.fails("no CUDA backend was registered")
 if hasattr(xla_bridge, "_check_cuda_versions"):  # Later releases do this in the plugin.
+    # The first releases with a plugin never ask it for its libraries' versions.
+    xla_bridge.cuda_versions = xla_bridge.cuda_versions or importlib.import_module("jax_cuda12_plugin._versions")
     xla_bridge._check_cuda_versions(raise_on_first_error=True)
 common.ask_runtime()
 common.works(f"JAX {jax.__version__} registers its CUDA backend and accepts the libraries")
