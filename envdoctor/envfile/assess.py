@@ -17,6 +17,7 @@ from envdoctor.envfile.faults import Fault, Verdict, judge_packages
 from envdoctor.envfile.isolated_builds import IsolatedBuilds
 from envdoctor.envfile.kept_numpy import KeptNumpy
 from envdoctor.envfile.open_choices import soften_open_choices
+from envdoctor.envfile.overruled import overruled_by_pip
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.replacement import Replacement
 from envdoctor.envfile.run_time_compiler import unsuitable_nvrtc
@@ -169,6 +170,8 @@ class Assessor:
             faults += unsolved.faults()
         if is_python_known:
             faults += self._without_build(assessment, by_pip, [] if solved else by_conda)
+        if not faults:
+            faults += overruled_by_pip(draft, parts, assessment.verdict, self.solve_conda)
         if not faults:
             soften_open_choices(draft, assessment.verdict, parts.get(Section.PIP), by_conda, self.pip)
         assessment.verdict.faults[:0] = faults

@@ -188,3 +188,17 @@ def test_condas_open_companion_is_taken_to_suit_its_framework(mirror, env):
     Path("base.yml").write_text(file_of(["python=3.12", "pytorch", "torchvision", "pytorch-cuda=12.4"], ["addon"]))
     result = env("--base", "base.yml", solve=True, **ADA)
     assert "Unchanged" in result.err and "would replace" not in result.err
+
+
+def test_conda_gets_the_bound_to_which_pip_takes_a_shared_package_back(mirror, solved):
+    mirror.conda("shared 1.0 h0")
+    mirror.conda("shared 2.0 h0")
+    mirror.conda("client 2.0 h0", "shared >=2")
+    for release in ("shared 1.0", "shared 2.0", "torch 2.5.1"):
+        mirror.wheel(release, *TORCH_NEEDS if "torch" in release else ())
+    mirror.wheel("torch 2.7.1", "shared<2", *TORCH_NEEDS)
+    mirror.wheel("torch 2.8.0", "shared<2", *TORCH_NEEDS)
+    lines = ["python=3.12", "client"], ["torch==2.5.1"]
+    assert specs(solved(*lines, **BLACKWELL))[-1].startswith("torch==2.9")  # no client goes with the nearer ones
+    mirror.conda("client 1.0 h0", "shared >=1")
+    assert "shared<=1.0" in specs(solved(*lines, **BLACKWELL))
