@@ -51,11 +51,12 @@ def _moved(draft: Draft) -> set[str]:
 def _other_pins_that_moved(draft: Draft, catalog: Catalog) -> Iterator[str]:
     """They are easy to miss in the diff of an export."""
     moves = []
-    for entry in draft.live(Section.PIP):
+    for entry in draft.live():
         old, new = pip_requirement(entry.was or ""), pip_requirement(entry.spec)
         is_told = catalog.role_of(entry.name) in (Role.FRAMEWORK, Role.COMPANION) or is_part_of_cuda(entry.name)
-        if old and new and new.exact and not is_told and not old.without_tag().accepts(public(new.exact)):
-            moves.append(f"{entry.name} {public(old.exact) or old.specifier} to {public(new.exact)}")
+        is_told |= entry.name in ("python", "pip")
+        if old and new and new.series and not is_told and not old.without_tag().accepts(public(new.series)):
+            moves.append(f"{entry.name} {public(old.series) or old.specifier} to {public(new.series)}")
     if moves:
         yield f"Pins that had to move: {', '.join(moves)}."
 
