@@ -35,10 +35,7 @@ def _put_off(entry: Entry, draft: Draft, assessment: Assessment) -> None:
     """No rule will see it any more, so what they say of it is kept."""
     for warning in (each for each in assessment.verdict.warnings if each.startswith(entry.name)):
         draft.warn(warning)
-    command = f'pip install --no-build-isolation "{entry.spec}"'
-    draft.retire(entry, f"afterwards: {command}")
-    draft.warn(f"{entry.name} is left out. Once the environment is made, and with nvcc, run: {command}")
-    draft.needs_later_steps = True
+    draft.put_off(entry)
 
 
 def _built_against_another(draft: Draft, assessment: Assessment, catalog: Catalog) -> Iterator[str]:

@@ -158,6 +158,15 @@ class Draft:
             self.retire(entry, "moved to the top")
         self.add(Section.CHANNELS, listed[0].spec if listed else channel, why, first=first)
 
+    def put_off(self, entry: Entry) -> None:
+        """Until the framework that it is built with is installed."""
+        editable = re.match(r"(-e|--editable)[ =]+", entry.spec)
+        option, what = ("-e ", entry.spec[editable.end() :]) if editable else ("", entry.spec)
+        command = f'pip install --no-build-isolation {option}"{what}"'
+        self.retire(entry, f"afterwards: {command}")
+        self.warn(f"{entry.short_name} is left out. Once the environment is made, and with nvcc, run: {command}")
+        self.needs_later_steps = True
+
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)

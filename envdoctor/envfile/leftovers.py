@@ -28,6 +28,10 @@ _TOOLKIT_PARTS = re.compile(
     r"cuda|cuda-(?!python|core|bindings|pathfinder|version).+|cudatoolkit-dev|cudnn|nccl|nsight-compute|gds-tools"
     r"|lib(cu(blas|dnn|fft|file|rand|solver|sparse|dss)|npp|nvj|nvfatbin).*"
 )
+_LIKE_AN_EXTENSION = re.compile(
+    r"(?<![a-z])(ops|csrc|cuda|ext|extensions?|kernels?|knn|apex|detectron2)(?![a-z])|rast(er|$|\W)|chamfer|pointnet|sparse",
+    re.I,
+)
 _RUNTIME_WHEELS = re.compile(
     r"nvidia-(cublas|cuda-(cupti|nvcc|nvrtc|runtime)|cudnn|cufft|cufile|curand|cusolver|cusparse(lt)?|nccl"
     r"|nvjitlink|nvtx|nvshmem)(-cu\d+)?"
@@ -211,13 +215,22 @@ class Leftovers:
             if entry.name and theirs and not within(theirs, cuda):
                 self.draft.warn(f"{entry.spec} was built for CUDA {theirs}; look for its build for CUDA {cuda}.")
             elif entry.is_from_elsewhere:
-                sources.append(entry.short_name)
+                sources.append(entry)
         if sources:
-            self.draft.warn(f"If {' or '.join(sources)} compiles CUDA code, it now needs the nvcc of CUDA {cuda}.")
+            names = " or ".join(entry.short_name for entry in sources)
+            self.draft.warn(f"If {names} compiles CUDA code, it now needs the nvcc of CUDA {cuda}.")
         if sources and self._goes_to_pip(old):
-            self.draft.needs_later_steps = True
+            self._see_to_build_order(sources)
+
+    def _see_to_build_order(self, sources: Sequence[Entry]) -> None:
+        """Nothing tells what they import while they are built. One that looks like an extension is safer afterwards."""
+        self.draft.needs_later_steps = True
+        extensions = [entry for entry in sources if _LIKE_AN_EXTENSION.search(entry.spec)]
+        for entry in extensions:
+            self.draft.put_off(entry)
+        if others := [entry.short_name for entry in sources if entry not in extensions]:
             self.draft.warn(
-                f"{self.profile.name} now comes from pip, in the same step as {', '.join(sources)}. Install one that imports it while it is built afterwards, with `pip install --no-build-isolation`."
+                f"{self.profile.name} now comes from pip, in the same step as {', '.join(others)}. Install one that imports it while it is built afterwards, with `pip install --no-build-isolation`."
             )
 
     def _warn_of_add_ons(self) -> None:

@@ -1,0 +1,16 @@
+"""Lines whose builds belong to one CUDA or one framework, and that no solver ties to it."""
+
+from tests.envfile.helpers import ADA, BLACKWELL, file_of, specs
+
+
+def test_a_cupy_for_one_old_cuda_stays_where_it_runs_and_moves_where_not(repair):
+    text = file_of(["python=3.9", "cudatoolkit=11.3"], ["cupy-cuda113"])
+    assert "Unchanged" in repair(text, **ADA).err
+    assert "cupy-cuda12x==13.6.0" in specs(repair(text, **BLACKWELL))
+
+
+def test_an_extension_from_a_folder_waits_for_a_framework_that_went_to_pip(repair):
+    conda = ["python=3.9", "pytorch=1.12.1", "cudatoolkit=11.3", *(f"helper{each}=1.0" for each in range(15))]
+    result = repair(file_of(conda, ["submodules/simple-knn", "-e models/ops", "-e ."]), **BLACKWELL)
+    assert "-e ." in specs(result) and "submodules/simple-knn" not in specs(result)
+    assert 'afterwards: pip install --no-build-isolation -e "models/ops"' in result.out
