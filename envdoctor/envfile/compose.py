@@ -17,7 +17,7 @@ from envdoctor.envfile.chooser import Chooser
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault
-from envdoctor.envfile.leftovers import built_for_condas_cuda
+from envdoctor.envfile.leftovers import built_for_condas_cuda, is_part_of_cuda
 from envdoctor.envfile.move import moved
 from envdoctor.envfile.outcome import Outcome, outcome_of
 from envdoctor.envfile.pinning import pin
@@ -289,6 +289,8 @@ class Composer:
 
     def _first_fault(self, assessment: Assessment, draft: Draft) -> Fault | None:
         """One that needs another build goes first, as that would undo a smaller cure. But an extra brings a CUDA."""
+        if self._lacks_an_open_line(assessment, draft):
+            return Fault(f"it does not solve ({assessment.parts[Section.CONDA].detail})")
         faults = sorted(assessment.verdict.faults, key=lambda fault: (not fault.with_extras, fault.framework is None))
         if not assessment.unsolvable or (faults and faults[0].framework and not draft.has_moved):
             return next(iter(faults), None)
@@ -297,6 +299,16 @@ class Composer:
         blamed = (p.identity.built_on if p.role is Role.COMPANION else p.name for p in profiles)
         frameworks = (name for name in blamed if self._catalog.role_of(name or "") is Role.FRAMEWORK)
         return Fault(f"it does not solve ({solved.detail})", next(frameworks, None))
+
+    def _lacks_an_open_line(self, assessment: Assessment, draft: Draft) -> bool:
+        """No other framework cures that conda's channels have no such package."""
+        conda = assessment.parts.get(Section.CONDA)
+        lacking = conda.withdrawn if conda and conda.status == "unsolvable" else frozenset()
+        lines = (entry for entry in draft.live(Section.CONDA) if entry.name in lacking and not entry.is_ours)
+        others = (entry for entry in lines if not (self._catalog.identify(entry.name) or is_part_of_cuda(entry.name)))
+        return any(
+            entry.requirement and not (entry.requirement.is_capped or entry.requirement.build) for entry in others
+        )
 
     def _place_others(self, draft: Draft, others: list[str], candidate: Candidate | None) -> None:
         """Beside a pip framework, conda would bring a second, CPU copy of it for any package that depends on it."""

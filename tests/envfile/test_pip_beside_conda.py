@@ -202,3 +202,9 @@ def test_conda_gets_the_bound_to_which_pip_takes_a_shared_package_back(mirror, s
     assert specs(solved(*lines, **BLACKWELL))[-1].startswith("torch==2.9")  # no client goes with the nearer ones
     mirror.conda("client 1.0 h0", "shared >=1")
     assert "shared<=1.0" in specs(solved(*lines, **BLACKWELL))
+
+
+def test_no_framework_is_moved_for_a_package_that_the_channel_lacks(mirror, solved):
+    mirror.conda("pytorch 2.5.1 cuda126_py312", "python 3.12.*", "absent-library")
+    result = solved(["python=3.12", "pytorch=2.5.1", "kalpy>=0.10"], **ADA)
+    assert result.status == 1 and "kalpy" in result.err and "Trying" not in result.err
