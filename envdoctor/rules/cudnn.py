@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envdoctor.choose.builds import cudnn_pin
-from envdoctor.choose.compatibility import Code, Fit
+from envdoctor.choose.compatibility import Code, DriverFit, Fit, driver_fit
 from envdoctor.choose.workloads import Workload
 from envdoctor.matrix.package_rows import Trait
 from envdoctor.matrix.rows import Cudnn
@@ -74,7 +74,10 @@ def _uses_cudnn(workload: Workload) -> bool:
 
 @rule()
 def has_kernels(case: Case) -> Iterator[Finding]:
-    used = [(cudnn, user) for user in filter(_uses_cudnn, case.workloads) if (cudnn := _in_use(case, user))]
+    starting = (
+        w for w in case.workloads if driver_fit(w.code.cuda, case.snapshot, case.matrix) is not DriverFit.IMPOSSIBLE
+    )
+    used = [(cudnn, user) for user in filter(_uses_cudnn, starting) if (cudnn := _in_use(case, user))]
     for version, cudnn in {cudnn.version: cudnn for cudnn, _ in used}.items():
         yield from _stranding(case, cudnn, [user for its, user in used if its.version == version])
 
