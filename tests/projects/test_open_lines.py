@@ -158,3 +158,14 @@ def test_a_wheel_of_nvidias_that_an_extra_leaves_open_may_break_the_framework(ch
 def test_a_cpu_library_that_fails_is_not_called_a_failure_of_gpu_work(cli):
     write(".", {"requirements.txt": "torch==2.8.0\nopencv-python==4.9.0.80\nnumpy==2.2.6\n"})
     assert cli("check", ".", *hardware()).out.startswith("ERROR: A package that does no GPU work will fail")
+
+
+def test_condas_open_companion_is_of_its_frameworks_release(check):
+    text = "channels: [conda-forge]\ndependencies:\n- python=3.10\n- pytorch=2.7.*=cuda129*\n- torchvision=*=cuda*\n- pip:\n  - basicsr==1.4.2\n"
+    assert "BasicSR" in check({"environment.yml": text}).out
+
+
+def test_a_driver_that_is_too_old_comes_before_the_cudnn(check):
+    assert errors(check({"requirements.txt": "jax[cuda12]==0.4.33\n"}, gpu="GTX 1080", driver="470")) == [
+        "driver-too-old"
+    ]

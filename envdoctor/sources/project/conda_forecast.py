@@ -104,7 +104,8 @@ class CondaForecast:
                 and not (profile and profile.role is Role.FRAMEWORK)
                 and (profile or self.catalog.is_listed(name))
             ):
-                self._put_other(Package(name, requirement.series, installer="conda", build=requirement.build), word)
+                version = requirement.series or self._tied_version(name)
+                self._put_other(Package(name, version, installer="conda", build=requirement.build), word)
         predicted = [
             package for package in self.forecast.by_conda() if self.catalog.role_of(package.name) is Role.FRAMEWORK
         ]
@@ -119,6 +120,11 @@ class CondaForecast:
             is_framework = self.catalog.role_of(name_of(word.text)) is Role.FRAMEWORK or "cuda" in word.text
             gap = Unfollowed(word.shown, "a variable in it has no value", word.place, "yes" if is_framework else "may")
             self.contents.gaps.append(gap)
+
+    def _tied_version(self, name: str) -> str | None:
+        """Of an open companion, whose framework's release decides."""
+        companions = self.forecast.by_conda() if self.catalog.role_of(name) is Role.COMPANION else ()
+        return next((package.version for package in companions if package.name == name), None)
 
     def _note_unnamed_frameworks(self) -> None:
         for name, (word, _) in self.wanted.items():
