@@ -55,3 +55,9 @@ def test_a_locked_package_is_moved_to_the_release_that_takes_the_frameworks_cudn
     result = check({"poetry.lock": lock})
     assert result.faults == [("warning", "library-missing")]
     assert "ctranslate2 4.6.0" in result.json["findings"][0]["remedies"][0]["summary"]
+
+
+@pytest.mark.parametrize(("lender", "warns"), [("torch==2.6.0", False), ("accelerate\ntorchvision<0.22", True)])
+def test_a_framework_that_no_line_names_is_not_counted_on_to_lend(check, lender, warns):
+    result = check({"requirements.txt": f"onnxruntime-gpu==1.20.1\n{lender}\n"})
+    assert (("warning", "library-missing") in result.faults) is warns

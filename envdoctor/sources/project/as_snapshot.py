@@ -71,11 +71,13 @@ def _is_for_the_cpu(package: Package, catalog: Catalog) -> bool:
     return package.gpu_build is False or bool(is_so_named)
 
 
-def _lends(held: Held, catalog: Catalog) -> bool:
+def _lends(held: Held, contents: Contents, catalog: Catalog) -> bool:
     """Whether NVIDIA's libraries come with it, where the other frameworks can get at them."""
     package, profile = held.package, catalog.identify(held.package.name)
     if not profile or package.gpu_build is False or "cpu" in f"{package.version} {package.build}":
         return False
+    if isinstance(held.step, PipInstall) and not (held.line or held.is_pinned or contents.is_whole):
+        return False  # the program may never import a mere dependency, which is worth a warning and no error
     supply = profile.supply(package.version)
     has_extra = held.brings_libraries and not (supply and supply.route == "conda")
     return has_extra or package.installer == "conda" or profile.packaging.self_contained
@@ -99,7 +101,7 @@ def _libraries(contents: Contents, catalog: Catalog, os: str | None) -> Iterator
     for held in frameworks:
         is_needed = held.brings_libraries or len({catalog.family(each.package.name) for each in frameworks}) > 1
         is_enough = all(catalog.lends_enough(held.package, each.package, os) for each in frameworks)
-        if is_needed and is_enough and _lends(held, catalog):
+        if is_needed and is_enough and _lends(held, contents, catalog):
             yield Library(cuda_of(held.package, catalog), origin=Place.PIP)
 
 
@@ -118,7 +120,7 @@ def _cudnn(contents: Contents, catalog: Catalog) -> Iterator[Library]:
         # One framework's wheel of another major stands in no way, and the machine may have the one that is needed.
         own = [package for package in own if package.installer == "conda" or major(package.version) in needed]
     yield from (Library(package.version, origin=package.installer) for package in own)
-    for held in (held for held in frameworks if _lends(held, catalog) and not own):
+    for held in (held for held in frameworks if _lends(held, contents, catalog) and not own):
         profile = catalog.identify(held.package.name)
         release = profile.release(held.package.version) if profile else None
         if needed and (not release or not release.cudnn or major(release.cudnn) in borrowed):
