@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 
 from envdoctor.choose.builds import fitting
 from envdoctor.choose.toolkits import suitable_releases
@@ -22,27 +23,33 @@ from envdoctor.sources.project.words import Word
 
 _Cure = tuple[str, Callable[[Rewriting], bool]]
 _MOST_TAGS = 6
+_FOR_PYTHON_2 = re.compile(
+    r"(?<=\s)python-(?=(opengl|dev|pip|numpy|scipy|opencv|tk|setuptools|wheel|matplotlib)(\s|$))"
+)
 _FIRST_CLOSED_TO_PIP = (3, 11)  # from this Python on, pip refuses to install into a system's own
 _FIRST_WITH_EVERY_VARIANT = (2, 1)  # earlier releases of a framework have an image for only some of their CUDAs
 
 
+def _stage_of(reference: Word, rewriting: Rewriting) -> Iterator[Location]:
+    """The lines of the stage that it starts."""
+    file = reference.place.file
+    count = rewriting.tree.text(file).count("\n") + 1 if kind_by_name(file) is Kind.DOCKERFILE else 0
+    places = (Location(file, number) for number in range(reference.place.line + 1, count + 1))
+    return takewhile(lambda place: not re.match(r"\s*FROM\s", rewriting.line(place), re.I), places)
+
+
 def _follow_cuda(rewriting: Rewriting, reference: Word, old: str, new: str) -> None:
-    """Folders such as /usr/local/cuda-11.8 and packages such as cuda-nvcc-11-8, in the stage that it starts."""
-    file, dashed = reference.place.file, (old.replace(".", "-"), new.replace(".", "-"))
-    for number in range(reference.place.line + 1, rewriting.tree.text(file).count("\n") + 2):
-        line = rewriting.line(Location(file, number))
-        if re.match(r"\s*FROM\s", line, re.I):
-            return
-        line = re.sub(rf"(?<=/cuda-){re.escape(old)}\b", new, line)
-        rewriting.put(
-            Location(file, number), re.sub(rf"\b((?:cuda|libcu|libn)[a-z-]*-){dashed[0]}\b", rf"\g<1>{dashed[1]}", line)
-        )
+    """Folders such as /usr/local/cuda-11.8 and packages such as cuda-nvcc-11-8."""
+    dashed = old.replace(".", "-"), new.replace(".", "-")
+    for place in _stage_of(reference, rewriting):
+        line = re.sub(rf"(?<=/cuda-){re.escape(old)}\b", new, rewriting.line(place))
+        rewriting.put(place, re.sub(rf"\b((?:cuda|libcu|libn)[a-z-]*-){dashed[0]}\b", rf"\g<1>{dashed[1]}", line))
 
 
 def _retagged(reference: Word, image: Image, tag: str, matrix: Matrix) -> _Cure:
     def rewrite(rewriting: Rewriting) -> bool:
         other = image_named(f"{image.name}:{tag}", matrix)
-        if image.cuda and other and other.cuda and kind_by_name(reference.place.file) is Kind.DOCKERFILE:
+        if image.cuda and other and other.cuda:
             _follow_cuda(rewriting, reference, short(image.cuda), short(other.cuda))
         if rewriting.substitute(reference, image.tag, tag):
             return True
@@ -81,7 +88,18 @@ def on_newer_system(reference: Word, python: str, matrix: Matrix) -> Iterator[_C
     )
     for tag, system in islice(tags, 1):
         summary, rewrite = _retagged(reference, image, tag.removesuffix(own) + system, matrix)
-        yield f"{summary}, whose Python is {suitable[system]}", rewrite
+        yield f"{summary}, whose Python is {suitable[system]}", partial(_with_python_3_packages, rewrite, reference)
+
+
+def _with_python_3_packages(rewrite: Callable[[Rewriting], bool], reference: Word, rewriting: Rewriting) -> bool:
+    """Later systems have dropped those for Python 2, and apt stops at one."""
+    is_in_apt = False
+    for place in _stage_of(reference, rewriting):
+        line = rewriting.line(place)
+        if is_in_apt := is_in_apt or bool(re.search(r"\bapt(-get)? .*install", line)):
+            rewriting.put(place, _FOR_PYTHON_2.sub("python3-", line))
+        is_in_apt = is_in_apt and line.rstrip().endswith("\\")
+    return rewrite(rewriting)
 
 
 def other_images(reference: Word, finding: Finding, judged: Judged, matrix: Matrix) -> Iterator[_Cure]:

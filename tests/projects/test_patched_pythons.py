@@ -77,3 +77,12 @@ def test_a_patch_for_windows_breaks_no_image_that_reads_the_same_file(cli, start
     assert "torch>=2.0,<=" in patched(cli, {"requirements.txt": "torch>=2.0\n", "Dockerfile": image}, *windows)
     assert Path("Dockerfile").read_text() == image
     assert cli("check", ".", *windows).status == 0
+
+
+def test_apts_packages_for_python_2_are_renamed_on_a_later_system(cli):
+    text = (
+        "FROM nvidia/cuda:11.4.2-runtime-ubuntu20.04\nRUN apt-get -y install python3-pip \\\n    python-opengl\n"
+        "RUN pip install torch==2.4.1 python-opengl\n"
+    )
+    after = patched(cli, {"Dockerfile": text})
+    assert "ubuntu22.04" in after and "    python3-opengl\n" in after and after.endswith(" python-opengl\n")
