@@ -26,12 +26,13 @@ from envdoctor.sources.project.discovery import Found
 from envdoctor.sources.project.drift import Drift
 from envdoctor.sources.project.folding import Folding, machines_own
 from envdoctor.sources.project.install_stops import install_stops
-from envdoctor.sources.project.python_version import with_their_python
+from envdoctor.sources.project.python_version import readmes_python, with_their_python
 from envdoctor.sources.project.reading import READERS, platform_for
 from envdoctor.sources.project.steps import Setup
 from envdoctor.sources.project.tree import Context, Tree
 
 NO_SOLUTION = "the solver"  # a finding's subject
+_KEEP_FROM_THE_GPU = (Cause.LIBRARY_MISSING, Cause.DRIVER_TOO_OLD, Cause.NO_KERNEL_FOR_GPU)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Reading:
     sets_library_path: bool
     is_cloned: bool
     whole_lists: Collection[str]  # of the whole project
+    python: str | None  # to prefer, where the files leave it open
 
 
 @dataclass(frozen=True)
@@ -89,18 +91,17 @@ class Examiner:
     def platform(self) -> str:
         return self.machine.platform or "linux-64"
 
-    @property
-    def _python(self) -> str | None:
-        return self.python or self.machine.python_version
-
     def read(self, found: Found, tree: Tree) -> Reading:
         platform = platform_for(found.kind, self.platform)
-        context = Context(tree, self.matrix, platform, self._python)
+        python = self.python or readmes_python(found, tree) or self.machine.python_version
+        context = Context(tree, self.matrix, platform, python)
         setups = with_the_main_file(READERS[found.kind](context, found.path), found, context)
         setups = with_their_python(setups, found, tree)
         sets_library_path = any(LIBRARY_PATH in tree.text(file) for file in context.followed)
         followed = context.followed - {found.path}
-        return Reading(found, setups, platform, followed, sets_library_path, context.is_cloned, tree.whole_lists)
+        return Reading(
+            found, setups, platform, followed, sets_library_path, context.is_cloned, tree.whole_lists, python
+        )
 
     def judge_all(self, reading: Reading) -> list[Judged]:
         return [each for setup in reading.setups for each in self.judge(reading, setup)]
@@ -109,7 +110,7 @@ class Examiner:
         hardware = self._hardware(reading.platform)
         resolver = self.resolver(hardware) if self.resolver else None
         driver_cuda = hardware.driver_cuda or self.matrix.ceiling(hardware.driver_version)
-        folding = Folding(setup, self.matrix, reading.platform, driver_cuda, self._python, resolver)
+        folding = Folding(setup, self.matrix, reading.platform, driver_cuda, self.python or reading.python, resolver)
         for number, contents in enumerate(folding.environments(self._start(setup, reading.platform))):
             snapshot = as_snapshot(contents, setup.access, hardware, self.matrix.catalog)
             if reading.sets_library_path:
@@ -201,7 +202,7 @@ def _with_no_other_in_sight(finding: Finding, report: Report) -> Finding:
     frameworks = [package for package in report.facts.packages if package.role is Role.FRAMEWORK]
     is_framework = any(package.family == finding.subject for package in frameworks)
     others = {package.family for package in frameworks if package.gpu_build}
-    lacking = {each.subject for each in report.findings if each.cause is Cause.LIBRARY_MISSING}
+    lacking = {each.subject for each in report.findings if each.cause in _KEEP_FROM_THE_GPU}
     return replace(finding, severity="error") if is_framework and others and others <= lacking else finding
 
 

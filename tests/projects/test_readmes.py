@@ -52,3 +52,9 @@ def test_one_with_no_such_command_is_no_project_file(cli, text):
     folder, named = cli("check", ".", *NEW_CARD), cli("check", "README.md", *hardware())
     assert (folder.status, named.status) == (2, 2)
     assert "holds no requirements" in folder.err and "holds no command" in named.err
+
+
+def test_its_python_is_preferred_for_the_files_beside_it_and_gives_way_to_their_pins(check):
+    files = {"requirements.txt": "jax[cuda12]\n", "README.md": "    conda create --name nerf python=3.9\n"}
+    assert builds(check(files))["jax"][0] == "0.4.30"
+    assert not errors(check(files | {"requirements.txt": "jax[cuda12]==0.6.2\n"}))

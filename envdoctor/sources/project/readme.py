@@ -22,7 +22,7 @@ _COMMAND = re.compile(
     re.M,
 )
 _OF_THE_PROJECT = re.compile(r".*pip3? install (-r requirements\.txt|(-e )?\.)\s*(#.*)?")
-_NEW_ENVIRONMENT = re.compile(r"(?:conda|mamba) create .{0,200}?python ?==? ?(3\.\d+)")
+NEW_ENVIRONMENT = re.compile(r"(?:conda|mamba) create .{0,200}?python ?==? ?(3\.\d+)")
 _FOR_OTHER_HARDWARE = re.compile(r"cpu|rocm|xpu|tpu|directml|metal|macos|musa|npu\b", re.I)
 _TO_BE_FILLED_IN = re.compile(r"[${}]|<[a-z]|\.\.\.|xx", re.I)
 
@@ -57,7 +57,7 @@ def read_readme(context: Context, path: str) -> list[Setup]:
         shell = Shell(Workbench(context, bases=context.tree.upwards(folder_of(path))))
         for command in sorted((found, *own), key=re.Match.start):
             _run(shell, path, command)
-        pythons = [f"=={python}.*" for python in _NEW_ENVIRONMENT.findall(text, 0, found.start())]
+        pythons = [f"=={python}.*" for python in NEW_ENVIRONMENT.findall(text, 0, found.start())]
         steps, is_optional = tuple(shell.bench.steps), bool(setups)
         setups.append(Setup(path, steps, f"line {_line_of(found)}", is_optional, pythons="".join(pythons[-1:])))
     if not setups:
