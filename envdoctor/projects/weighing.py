@@ -9,6 +9,7 @@ from dataclasses import replace
 from envdoctor.model.findings import BEST_TO_WORST, Finding, Remedy
 from envdoctor.model.roles import Role
 from envdoctor.projects.judging import Judged
+from envdoctor.sources.project.install_stops import is_a_stop
 from envdoctor.sources.project.kinds import Kind
 from envdoctor.sources.project.steps import PipInstall
 
@@ -103,6 +104,7 @@ def _rank(each: Judged) -> int:
 def _works(each: Judged) -> bool:
     has_no_card = not each.report.facts.gpus and not each.report.count("error")
     is_whole = (_frameworks(each) or each.report.facts.binaries) and not is_incidental(each)
+    is_whole = is_whole and not any(map(is_a_stop, each.report.findings))
     return bool(is_whole) and has_gpu_code(each) and (_rank(each) <= BEST_TO_WORST.index("warning") or has_no_card)
 
 

@@ -29,7 +29,8 @@ def headline(report: Report) -> str:
     if report.verdict == "ok" and report.facts.log.ended_well:
         return "The job ran to its end, and its log shows no fault of the set-up."
     if not report.count("error") and any(s.verdict == "error" and "cpu" not in s.variant for s in report.setups):
-        working = next((s for s in report.setups if s.verdict in ("ok", "warning") and "cpu" not in s.variant), None)
+        sound = (s for s in report.setups if s.verdict in ("ok", "warning") and "cpu" not in s.variant)
+        working = min(sound, key=lambda s: not (s.verdict == "ok" and "CUDA " in s.summary), default=None)
         way = f" ({', '.join(filter(None, (working.file, working.variant)))})" if working else ""
         if working and any(_may_crash(each) and each.summary == working.summary for each in report.findings):
             return f"GPU work may fail with one way to install{way}, and will with another: see the list below."

@@ -25,6 +25,7 @@ from envdoctor.sources.project.markers import admitted_pythons
 from envdoctor.sources.project.pip_lines import applies, requirement_of
 from envdoctor.sources.project.steps import PipInstall, Step
 
+_SUBJECT = "the install of "
 _Stop = tuple[str, Remedy]  # what stops it, and the cure
 
 
@@ -70,10 +71,9 @@ def _is_withdrawn(own: Requirement, matrix: Matrix) -> _Stop | None:
     profile = matrix.catalog.identify(own.name)
     if not (profile and own.exact and "+" not in own.exact):
         return None
-    if re.search(r"\d(a|b|rc)\d", own.exact):
-        return f"{own.name} {own.exact} is a pre-release, and the default index drops most of those", Remedy(
-            "Ask for the final release"
-        )
+    if early := re.match(r"([\d.]*\d)(a|b|rc)\d", own.exact):
+        final = Remedy("Ask for the final release", "opt-in", change=Change("pip", (f"{own.name}=={early[1]}",)))
+        return f"{own.name} {own.exact} is a pre-release, and the default index drops most of those", final
     if not (own.name in profile.identity.parts and profile.trait(Trait.PARTS_WITHDRAWN, own.exact)):
         return None
     cure = Remedy(f"Take a later {profile.title}, or name its makers' page of wheels with -f")
@@ -82,4 +82,8 @@ def _is_withdrawn(own: Requirement, matrix: Matrix) -> _Stop | None:
 
 def _finding(stop: _Stop, name: str, place: Location) -> Finding:
     summary, cure = stop
-    return Finding(Cause.BUILD_SETUP, "warning", summary, (), (cure,), subject=f"the install of {name}", location=place)
+    return Finding(Cause.BUILD_SETUP, "warning", summary, (), (cure,), subject=_SUBJECT + name, location=place)
+
+
+def is_a_stop(finding: Finding) -> bool:
+    return finding.cause is Cause.BUILD_SETUP and (finding.subject or "").startswith(_SUBJECT)
