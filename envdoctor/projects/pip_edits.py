@@ -8,7 +8,7 @@ from enum import Enum
 
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import is_nvidias
-from envdoctor.matrix.package_rows import Application, Build, Trait
+from envdoctor.matrix.package_rows import Application, Build, Tie, Trait
 from envdoctor.model.findings import Change
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
 from envdoctor.model.roles import Role
@@ -252,6 +252,7 @@ class PipEdit:
         # A companion follows its framework by itself, unless it has just been found not to.
         moves_framework = self.catalog.role_of(name_of(change.install[0])) is Role.FRAMEWORK
         is_companion = self.catalog.role_of(pin.name) is Role.COMPANION and (moves_framework or not self._outlives(pin))
+        is_companion = is_companion and not (own and not own.is_capped and self._has_a_later_untied_release(pin))
         if cap := self._cap(pin, own):
             pin, keeps_tags = cap, False
         if not (held and line and own):
@@ -289,6 +290,12 @@ class PipEdit:
     def _outlives(self, pin: Requirement) -> bool:
         profile, held = self.catalog.identify(pin.name), self.judged.contents.held.get(pin.name)
         return bool(profile and held and profile.trait(Trait.OUTLIVES_FRAMEWORK, held.package.version))
+
+    def _has_a_later_untied_release(self, pin: Requirement) -> bool:
+        """On another Python than is assumed, an open line would get that one, whatever the framework."""
+        profile = self.catalog.identify(pin.name)
+        untied = (row.releases[-1] for row in (profile.rows(Tie) if profile else ()) if not row.asks)
+        return pin.is_capped and any(numbers(release) > numbers(pin.likely_version) for release in untied)
 
     def _cap(self, pin: Requirement, own: Requirement | None) -> Requirement | None:
         held = self.judged.contents.held.get(pin.name)
