@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlsplit
@@ -50,11 +50,14 @@ class Cures:
     judged: Judged
     finding: Finding
     matrix: Matrix
+    as_read: Mapping[str, str]  # the files before any edit
     may_use_own_indexes: bool = True
 
     def __iter__(self) -> Iterator[Cure]:
         if self.finding.subject == REFUSED_BY:
             yield self.finding.remedies[0].summary, self._loosen
+            return
+        if self._is_the_authors_pairing():
             return
         yield from self._of_access()
         yield from self._of_platform()
@@ -86,6 +89,16 @@ class Cures:
             yield from with_nvcc(image, self.matrix)
         if image and is_of_image and self.finding.cause not in (Cause.GPU_HIDDEN, Cause.PACKAGE_CONFLICT):
             yield from other_images(image, self.finding, self.judged, self.matrix)
+
+    def _is_the_authors_pairing(self) -> bool:
+        """Of two packages off the GPU side that they pinned themselves. Their program may well avoid what fails."""
+        names = {each.what for each in self.finding.evidence[:2]}
+        steps = (step for step in self.judged.setup.steps if isinstance(step, PipInstall))
+        lines = (line.spec for step in steps for line in step.lines if "==" in line.spec.text)
+        pinned = {name_of(word.text) for word in lines if word.text in self.as_read.get(word.place.file, "")}
+        is_a_doubt = self.finding.cause is Cause.PACKAGE_MISMATCH and self.finding.severity == "warning"
+        is_off_the_gpu = not any(self.matrix.catalog.identify(name) or name == "numpy" for name in names)
+        return is_a_doubt and len(names) == 2 and names <= pinned and is_off_the_gpu
 
     def _loosen(self, rewriting: Rewriting) -> bool:
         refused = (held for held in self.judged.contents.held.values() if REFUSED_BY in held.package.notes)

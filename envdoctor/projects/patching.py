@@ -74,6 +74,18 @@ def _loses_ground(before: Judged, after: Judged, finding: Finding, matrix: Matri
     return any(direction(p.name) < 0 < direction(p.identity.built_on) for p in followers if p.role is Role.SPECIALIST)
 
 
+def _only_excuses(before: Judged, after: Judged, finding: Finding, matrix: Matrix) -> bool:
+    """With the GPU, a framework that is often only a helper would pass for the one that does the work."""
+    profile = matrix.catalog.identify(finding.subject or "")
+    mains = profile.judging.bystander_beside if profile else ()
+
+    def severities(each: Judged) -> set[str]:
+        on_the_cpu = (f for f in each.report.findings if f.cause is Cause.CPU_ONLY_BUILD and f.subject in mains)
+        return {f.severity for f in on_the_cpu if (held := each.contents.held.get(f.subject or "")) and held.line}
+
+    return "error" in severities(before) and bool(severities(after) - {"error"})
+
+
 def _conflicts(each: Judged) -> list[Finding]:
     return [finding for finding in each.report.findings if finding.cause is Cause.PACKAGE_CONFLICT]
 
@@ -126,7 +138,9 @@ class Patcher:
                 return installable
         cure = next(filter(None, (self._installable(judged, finding, patched, depth) for patched in acceptable)), None)
         for patched in half_cures[:1] if not (cure or depth) else ():
-            self._refuse(judged, patched, f"then {_new_faults(judged, patched.judged, finding)[0].summary}")
+            self._refuse(
+                judged, patched, f"it leaves a fault ({_new_faults(judged, patched.judged, finding)[0].summary})"
+            )
         return cure
 
     def _refuse(self, judged: Judged, patched: Patched, why: str) -> None:
@@ -213,7 +227,8 @@ class Patcher:
         return None
 
     def _texts(self, judged: Judged, finding: Finding, tree: Tree) -> Iterator[tuple[str, dict[str, str]]]:
-        for summary, rewrite in Cures(judged, finding, self.examiner.matrix, self.examiner.may_use_own_indexes):
+        cures = Cures(judged, finding, self.examiner.matrix, tree.as_read, self.examiner.may_use_own_indexes)
+        for summary, rewrite in cures:
             rewriting = Rewriting(tree)
             if rewrite(rewriting) and rewriting.texts:
                 yield summary, rewriting.texts
@@ -234,6 +249,7 @@ class Patcher:
             after = self.judged_again(judged, edited := tree.with_edits(texts))
             is_sound = after and _doubts(after) <= _doubts(judged) and has_gpu_code(after)
             is_sound = is_sound and after and not _loses_ground(judged, after, finding, self.examiner.matrix)
+            is_sound = is_sound and after and not _only_excuses(judged, after, finding, self.examiner.matrix)
             if after and is_sound and all(_key(each) != _key(finding) for each in after.report.findings):
                 yield Patched((described(summary, judged, after, finding, texts, self.examiner.matrix),), edited, after)
 

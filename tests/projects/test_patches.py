@@ -338,12 +338,27 @@ def test_advice_says_why_it_is_no_patch_and_no_helper_is_held_for_a_release_that
     write(".", {"requirements.txt": BOTH})
     said = " ".join(cli("fix", ".", *NEW_CARD).out.split())
     assert "Not offered as a patch: " in said and "ml-dtypes" in said and "jaxlib" not in said
-    assert "The patch does not cure this: jax 0.4.20 was built without CUDA" in said
-    cli("fix", ".", *NEW_CARD, "--apply", "--yes")
-    assert cli("check", ".", *NEW_CARD).out.startswith("WARNING: jax 0.4.20 was built without CUDA")
+    assert "can carry out 0" in said  # the GPU for TensorFlow alone would only hide the error
 
 
 def test_an_extra_that_limits_the_python_is_said_to_and_a_narrower_pin_stays(cli):
     write(".", {"requirements.txt": "numpy==1.24.3\ntensorflow==2.15.0\n"})
     said = cli("fix", ".", *hardware("GTX 1080", "470.82")).out
     assert "(with Python 3.10)" in said and "-numpy" not in said
+
+
+def test_two_pins_of_the_authors_off_the_gpu_side_get_advice_and_no_edit(cli):
+    text = "torch==2.6.0\ndiffusers==0.29.0\ntransformers==5.2.0\n"
+    assert patched(cli, {"requirements.txt": text}, *hardware()) == text
+    assert "transformers<5" in cli("fix", ".", *hardware()).out
+
+
+def test_an_open_companion_whose_later_releases_have_no_tie_is_pinned(cli):
+    files = {"requirements.txt": "torch\ntorchaudio\n", ".python-version": "3.9"}
+    assert patched(cli, files, *hardware("GTX 1080")).endswith("torch==2.8.0+cu126\ntorchaudio==2.8.0+cu126\n")
+
+
+def test_a_pre_release_gives_way_to_its_final_one(cli):
+    assert "tensorflow-gpu==2.1.0\n" in patched(
+        cli, {"requirements.txt": "tensorflow-gpu==2.1.0rc1\n"}, *hardware("V100")
+    )
