@@ -108,7 +108,8 @@ def _remedy(case: Case, bug: KnownBug, involved: list[Package]) -> Remedy:
     pinned = [profile for pin in bug.pins if (profile := case.catalog.identify(name_of(pin)))]
     if any(profile.has_variants for profile in pinned):  # a bare pin could bring a CPU build
         return Remedy(advice, commands=(case.command("envdoctor", "env", bug.pins[0], "--to", "requirements"),))
-    if not bug.pins or any(profile.packaging.source_only for profile in pinned):
+    is_an_edit = case.snapshot.origin is Origin.PROJECT  # which leaves the way of building as it was
+    if not bug.pins or (any(profile.packaging.source_only for profile in pinned) and not is_an_edit):
         return Remedy(advice)
     return case.install(advice, bug.pins, involved[-1] if involved else None)
 
