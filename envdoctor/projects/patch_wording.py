@@ -44,6 +44,7 @@ def _as_made(summary: str, after: Judged, finding: Finding) -> str:
     held = after.contents.held.get(finding.subject or "")
     named = re.search(rf"(?<=nstall {re.escape(finding.subject or '')}) (\d[\d.]*\d)", summary)
     is_other = held and named and not held.is_pinned and public(held.package.version) != named[1]
+    is_other = is_other and " or later" not in summary
     return summary.replace(named[0], "", 1) if named and is_other else summary
 
 
