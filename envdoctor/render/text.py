@@ -81,7 +81,8 @@ def _is_of_a_cpu_library(finding: Finding, report: Report) -> bool:
 
 def _keeps_off_the_gpu(finding: Finding, report: Report) -> bool:
     """A library's CPU build is common, and leads only if it is the first finding."""
-    package = report.facts.package(finding.subject or "")
+    of_a_bug = report.facts.named(finding.evidence[0].what) if finding.evidence else None
+    package = report.facts.package(finding.subject or "") or of_a_bug
     leads = package and (package.role is Role.FRAMEWORK or finding is report.findings[0])
     return finding.severity == "warning" and finding.cause in _KEEP_OFF_THE_GPU and bool(leads)
 

@@ -217,3 +217,21 @@ def test_a_shared_file_is_not_moved_from_under_an_image_that_pins_the_framework_
 def test_a_pin_that_an_earlier_step_repeats_moves_too(cli):
     assert "==0.6.2" in patched(cli, SHARED_JAX)
     assert "==0.6.2" in Path("docker/Dockerfile").read_text()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("deepspeed==0.12.3", "deepspeed==0.14.4"), ("flash-attn==2.6.3", "flash-attn==2.8.3")]
+)
+def test_a_package_that_comes_as_source_moves_too(cli, old, new):
+    assert patched(cli, {"requirements.txt": f"torch==2.1.1\n{old}\n"}).splitlines()[-1] == new
+
+
+def test_an_attention_library_that_refuses_the_card_leads_the_report(cli):
+    write(".", {"requirements.txt": "torch==2.8.0\nflash-attn==2.6.3\n"})
+    assert cli("check", ".", *NEW_CARD).out.startswith("WARNING: flash-attn before 2.7.3 refuses")
+    assert cli("check", ".", *hardware()).out.startswith("OK")
+
+
+def test_a_floor_keeps_its_release_in_the_advice(cli):
+    write(".", {"requirements.txt": "torch==2.8.0\nbitsandbytes==0.45.1\n"})
+    assert "Install bitsandbytes 0.45.3 or later" in cli("check", ".", *NEW_CARD).out
