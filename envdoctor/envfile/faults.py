@@ -55,6 +55,7 @@ class Verdict:
     faults: list[Fault] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     doubts: dict[str, str] = field(default_factory=dict)  # each with the package that it is about
+    unjudged: list[str] = field(default_factory=list)  # lines whose GPU code only the installed files show
     flawed: dict[str, str] = field(default_factory=dict)  # the families with a known bug, each with its summary
     at_odds: set[str] = field(default_factory=set)  # those beside which another package fails, with no cure
     troubled: set[str] = field(default_factory=set)  # those that will not reach the GPU, though another framework does
@@ -114,6 +115,8 @@ def judge_packages(
         _add_lack(verdict, lack, sorter)
     verdict.flawed |= dict.fromkeys(sorter.needlessly_missing_their_wheels(), "it overlooks NVIDIA's wheels")
     verdict.doubts = dict(_doubts(report, sorter.case))
+    gaps = {gap.package for gap in report.not_checked if not gap.blocks_verdict}
+    verdict.unjudged = list(dict.fromkeys(entry.name for entry in draft.live() if entry.name and entry.name in gaps))
     return verdict
 
 
@@ -278,7 +281,8 @@ class _Sorter:
         framework = self._framework_of(bug.package)
         if self.draft.has_moved and bug.fixed_in and not self.case.catalog.identify(bug.package or ""):
             pins = (f"{bug.package}=={bug.fixed_in}",)  # the helper was already held back if it could be
-        must_move = bug.cause is Cause.TOOLKIT_LACKS_ARCH or (has_drifted and bug.cause is Cause.PACKAGE_MISMATCH)
+        lacks_the_card = bug.cause in (Cause.TOOLKIT_LACKS_ARCH, Cause.NO_KERNEL_FOR_GPU)
+        must_move = lacks_the_card or (has_drifted and bug.cause is Cause.PACKAGE_MISMATCH)
         if finding.severity == "error" or (pins and must_move):
             return Fault(finding.summary, framework.name if framework and not pins else None, pins)
         return None

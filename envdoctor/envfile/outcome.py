@@ -64,6 +64,8 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
     outcome.unverified += verdict.doubts
     unlisted = (entry for entry in draft.live() if catalog.is_unlisted_gpu_build(entry.spec))
     outcome.unverified += [f"{entry.name}: {UNLISTED}; run `check` once it is installed" for entry in unlisted]
+    if verdict.frameworks and verdict.unjudged:
+        outcome.unverified.append(f"the GPU code of {', '.join(verdict.unjudged)}: run `check` once it is installed")
     judged = (
         p for p in verdict.gpu_users if p.name not in verdict.doubts.values() and p.family not in verdict.troubled
     )

@@ -145,3 +145,13 @@ def test_a_line_that_is_put_off_keeps_its_warning(repair):
 def test_a_flavour_of_no_known_release_does_not_hide_the_one_that_pip_installs(repair):
     text = file_of(["python=3.10", "opencv", "numpy>=2"], ["torch==2.8.0", "opencv-python==4.5.5.64"], ["conda-forge"])
     assert "NumPy 2" in repair(text, **ADA).err
+
+
+def test_a_line_whose_gpu_code_cannot_be_foreseen_is_said_to_be_unverified(repair):
+    said = repair(file_of(["python=3.10", "faiss-gpu=1.7.4"], ["torch==2.8.0"]), **BLACKWELL).err
+    assert "Unverified: the GPU code of faiss-gpu" in said
+
+
+def test_a_line_that_is_put_off_first_moves_to_a_release_with_code_for_the_card(repair):
+    result = repair(file_of(["python=3.10"], ["torch==2.8.0", "flash-attn==2.6.3"]), **BLACKWELL)
+    assert "flash_attn-2.8.3+cu12torch2.8" in result.out
