@@ -203,7 +203,8 @@ class Assessor:
         stood_in = {name for name, package in packages.items() if pip and _has_a_stand_in(package, pip, forecast)}
         for package in solution:
             name, kept = package.name, installed.get(package.name)
-            if kept is not None and numbers(package.version)[: len(kept)] == kept:
+            is_tagged = name in stood_in and "+" in (packages[name].version or "")  # which conda's copy never meets
+            if kept is not None and numbers(package.version)[: len(kept)] == kept and not is_tagged:
                 packages.pop(name, None)
             elif name in stood_in or (stood_in and is_nvidias(name)):
                 continue  # the build that was meant brings other libraries than its stand-in

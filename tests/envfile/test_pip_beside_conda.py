@@ -208,3 +208,11 @@ def test_no_framework_is_moved_for_a_package_that_the_channel_lacks(mirror, solv
     mirror.conda("pytorch 2.5.1 cuda126_py312", "python 3.12.*", "absent-library")
     result = solved(["python=3.12", "pytorch=2.5.1", "kalpy>=0.10"], **ADA)
     assert result.status == 1 and "kalpy" in result.err and "Trying" not in result.err
+
+
+def test_a_tagged_pin_replaces_condas_cpu_build_of_the_same_release(mirror, solved):
+    mirror.conda("pytorch 2.7.1 cpu_py312", "python 3.12.*")
+    mirror.conda("addon 1.0 h0", "pytorch")
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    pip = ["--extra-index-url https://download.pytorch.org/whl/cu128", "torch==2.7.1+cu128"]
+    assert "Unchanged" in solved(["python=3.12", "addon"], pip, **BLACKWELL).err
