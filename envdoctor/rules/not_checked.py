@@ -69,7 +69,8 @@ def _is_read(case: Case, profile: PackageProfile) -> bool:
     """Or needs no word here."""
     is_known = any(package.gpu_build is not None for package in case.snapshot.flavours(profile.name))
     has_own_gap = profile.packaging.self_contained and profile.files.version_files
-    return bool(is_known or has_own_gap or (profile.judging.only_if_required and not case.requires(profile.name)))
+    is_passed_over = profile.judging.only_if_required and not case.requires(profile.name)
+    return bool(is_known or has_own_gap or is_passed_over or profile.packaging.pure_python)
 
 
 def _runtime_gap(case: Case, workload: Workload) -> Iterator[NotChecked]:

@@ -169,3 +169,7 @@ def test_a_driver_that_is_too_old_comes_before_the_cudnn(check):
     assert errors(check({"requirements.txt": "jax[cuda12]==0.4.33\n"}, gpu="GTX 1080", driver="470")) == [
         "driver-too-old"
     ]
+
+
+def test_a_package_with_no_gpu_code_of_its_own_leaves_no_doubt(check):
+    assert not check({"requirements.txt": "torch==2.8.0\ntorch-geometric\n"}).json["not_checked"]
