@@ -22,9 +22,9 @@ class Bounds:
         self._rows, self._target = rows, target
         names = _names_in(tuple(rows))
         read = ((line, Requirement.parse_or_none(line.spec.text)) for line in lines if name_of(line.spec.text) in names)
-        self._pins = {
-            pin.name: (line, pin.exact) for line, pin in read if pin and pin.exact and holds(pin.marker, target)
-        }
+        capped = [(line, pin) for line, pin in read if pin and pin.is_capped and holds(pin.marker, target)]
+        self._pins = {pin.name: (line, pin.exact) for line, pin in capped if pin.exact}
+        self._ranges = list({pin.name: pin for _, pin in capped if not pin.exact}.values())
 
     def asked(self, name: str, version: str | None, of: str | None = None) -> list[Requirement]:
         """`of` names the one package that is of interest, which spares the others' markers."""
@@ -55,7 +55,8 @@ class Bounds:
         return {name: self.asked(name, version) for name, (_, version) in self._pins.items()}
 
     def admit(self, name: str, version: str) -> bool:
-        """Nor if another pinned package needs a release of a shared dependency that this one rules out."""
+        """Nor if a range, or another pinned package, needs a release of a dependency that this one rules out."""
         others = [ask for pinned, asks in self._asked_by_pins.items() if pinned != name for ask in asks]
+        others += self._ranges
         shared = ((ask, other) for ask in self.asked(name, version) for other in others if other.name == ask.name)
         return not any(self.clashes(name, version)) and all(ask.overlaps(other) for ask, other in shared)

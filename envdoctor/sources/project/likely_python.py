@@ -8,7 +8,7 @@ from envdoctor.matrix.profile import PackageProfile
 from envdoctor.matrix.rows import Dependencies
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.roles import Role
-from envdoctor.model.versions import within
+from envdoctor.model.versions import numbers, within
 from envdoctor.sources.declared import python_span
 from envdoctor.sources.project import wheels
 from envdoctor.sources.project.bounds import Bounds
@@ -21,14 +21,15 @@ from envdoctor.sources.releases import settled, tie_of
 def likely_python(step: PipInstall, platform: str, pythons: str, wish: str | None, matrix: Matrix) -> str:
     """Where the files name none: one that their wheels and their pins are for."""
     candidates, catalog = admitted_pythons(pythons), matrix.catalog
+    bounds = Bounds(matrix.rows(Dependencies), step.lines, InstallTarget(platform))
     for line in step.lines:
         wheel, profile = wheels.wheel_in(line.spec.text), catalog.identify(name_of(line.spec.text))
         if wheel and wheels.is_for(wheel, platform):
             candidates = [each for each in candidates if each == wheels.python_of(wheel)] or candidates
         elif profile and "python" not in line.spec.text.partition(";")[2]:
-            spans = _pythons_of(profile, requirement_of(line), catalog)
+            spans = _pythons_of(profile, requirement_of(line), catalog) or _pythons_held_back(profile, bounds)
             candidates = [each for each in candidates if any(within(each, span) for span in spans)] or candidates
-    for ask in Bounds(matrix.rows(Dependencies), step.lines, InstallTarget(platform)).pythons():
+    for ask in bounds.pythons():
         candidates = list(filter(ask.accepts, candidates)) or candidates
     return nearest_python(candidates, wish)
 
@@ -42,3 +43,13 @@ def _pythons_of(profile: PackageProfile, requirement: Requirement | None, catalo
         return [f"-{span.rpartition('-')[2]}" for span in spans] if is_only_a_cap else spans
     framework, tie = catalog.identify(profile.identity.built_on or ""), version and tie_of(profile, version)
     return python_span(framework, tie.asks[2:]) if framework and tie and tie.asks.startswith("==") else []
+
+
+def _pythons_held_back(profile: PackageProfile, bounds: Bounds) -> list[str]:
+    """Those of the newest release of an open framework that the other lines admit, unless that is its newest of all."""
+    builds = sorted(profile.builds(None), key=lambda build: numbers(build.pin), reverse=True)
+    admitted = (
+        build for build in builds if bounds.asked(profile.name, build.pin) and bounds.admit(profile.name, build.pin)
+    )
+    newest = next(admitted, None) if profile.is_main_framework else None
+    return python_span(profile, newest.pin) if newest and newest.pin != builds[0].pin else []
