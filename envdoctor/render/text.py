@@ -54,6 +54,8 @@ def headline(report: Report) -> str:
         return f"{kept_off.summary}.{' Nothing stops other GPU work.' if is_all else ''}"
     if first.severity == "warning" and first.subject and (_may_crash(first) or _is_in_doubt(report, first.subject)):
         return f"GPU work may fail: {first.summary}."
+    if crash := next((each for each in report.findings if each.severity == "warning" and _may_crash(each)), None):
+        return f"GPU work may fail: {crash.summary}."
     bugs = [each for each in report.findings if each.cause is Cause.KNOWN_BUG and each.severity == "warning"]
     if bugs and any(finding.cause in _CARD_IS_TOO_NEW for finding in report.findings):
         return f"GPU work may fail: {bugs[0].summary}."

@@ -173,3 +173,22 @@ def test_a_driver_that_is_too_old_comes_before_the_cudnn(check):
 
 def test_a_package_with_no_gpu_code_of_its_own_leaves_no_doubt(check):
     assert not check({"requirements.txt": "torch==2.8.0\ntorch-geometric\n"}).json["not_checked"]
+
+
+@pytest.mark.parametrize(("release", "warns"), [("2.8.0", True), ("2.6.0", True), ("2.8.4", False)])
+def test_a_cap_of_a_later_patch_release_does_not_count_for_an_earlier_one(check, release, warns):
+    assert ("refuse its generated code" in check({"requirements.txt": f"tensorflow=={release}\n"}).out) is warns
+
+
+@pytest.mark.parametrize("line", ["tensorboard==2.3.0", "tensorboardX==2.1", "datasets==2.10.0", "wandb==0.12.5"])
+def test_a_helper_that_a_pinned_package_brings_unnamed_may_break_it(check, line):
+    assert ("warning", "package-mismatch") in check({"requirements.txt": f"torch==2.7.1\n{line}\n"}).faults
+
+
+def test_a_cap_on_a_dependency_holds_the_framework_and_the_python_back(check):
+    assert builds(check({"requirements.txt": "tensorflow>=2.6.2\nKeras<3.0.0\n"}))["tensorflow"][0] == "2.15.1"
+
+
+def test_an_earlier_tensorflow_on_rtx_50_is_not_called_merely_slow(cli):
+    write(".", {"requirements.txt": "tensorflow[and-cuda]==2.15.1\n"})
+    assert cli("check", ".", *hardware("RTX 5090")).out.startswith("WARNING: GPU work may fail")
