@@ -58,3 +58,10 @@ def test_its_python_is_preferred_for_the_files_beside_it_and_gives_way_to_their_
     files = {"requirements.txt": "jax[cuda12]\n", "README.md": "    conda create --name nerf python=3.9\n"}
     assert builds(check(files))["jax"][0] == "0.4.30"
     assert not errors(check(files | {"requirements.txt": "jax[cuda12]==0.6.2\n"}))
+
+
+def test_its_command_goes_into_the_environment_that_it_creates_from_a_file(cli):
+    readme = "```\nconda env create -f env/gpu.yml\nconda activate model\npip install torch==1.6.0\n```\n"
+    files = {"env/gpu.yml": "channels: [conda-forge]\ndependencies:\n- python=3.6.12\n", "README.md": readme}
+    assert "- python=3.9\n" in patched(cli, files)
+    assert "torch==2.7.1+cu128" in Path("README.md").read_text()

@@ -13,7 +13,7 @@ from envdoctor.model.requirement import name_of
 from envdoctor.sources.project import shell_syntax
 from envdoctor.sources.project.shell import Shell
 from envdoctor.sources.project.steps import Setup
-from envdoctor.sources.project.tree import Context, folder_of
+from envdoctor.sources.project.tree import Context, folder_of, tidy
 from envdoctor.sources.project.workbench import Workbench
 
 _MOST_COMMANDS = 8
@@ -23,6 +23,7 @@ _COMMAND = re.compile(
 )
 _OF_THE_PROJECT = re.compile(r".*pip3? install (-r requirements\.txt|(-e )?\.)\s*(#.*)?")
 NEW_ENVIRONMENT = re.compile(r"(?:conda|mamba) create .{0,200}?python ?==? ?(3\.\d+)")
+_FROM_A_FILE = re.compile(r"((?:conda|mamba) env create(?: [^`\n#]{1,200})?)")
 _FOR_OTHER_HARDWARE = re.compile(r"cpu|rocm|xpu|tpu|directml|metal|macos|musa|npu\b", re.I)
 _TO_BE_FILLED_IN = re.compile(r"[${}]|<[a-z]|\.\.\.|xx", re.I)
 
@@ -49,15 +50,27 @@ def _run(shell: Shell, path: str, command: re.Match[str]) -> None:
     shell.run(shell_syntax.parse_shell(text, lambda position: Location(path, line + text.count("\n", 0, position))))
 
 
+def _environment_before(found: re.Match[str], context: Context, path: str) -> list[re.Match[str]]:
+    """The command that makes it from a file of the project, unless a later one makes another."""
+    earlier = list(_FROM_A_FILE.finditer(found.string, 0, found.start()))[-1:]
+    files = (re.search(r"(?:-f|--file)[ =](\S+)", each[1]) for each in earlier)
+    is_there = all(
+        context.tree.is_file(tidy(folder_of(path), file[1] if file else "environment.yml")) for file in files
+    )
+    is_in_use = not any(NEW_ENVIRONMENT.search(found.string, each.end(), found.start()) for each in earlier)
+    return earlier if is_there and is_in_use else []
+
+
 def read_readme(context: Context, path: str) -> list[Setup]:
     """Each command is a way to install, as a README lists them for different machines. The project's own goes with each."""
     text, setups = context.tree.text(path), list[Setup]()
     own = list(islice((found for found in _COMMAND.finditer(text) if _OF_THE_PROJECT.fullmatch(found[1])), 1))
     for found in islice(_commands(text, context.catalog), _MOST_COMMANDS):
         shell = Shell(Workbench(context, bases=context.tree.upwards(folder_of(path))))
-        for command in sorted((found, *own), key=re.Match.start):
+        created = _environment_before(found, context, path)
+        for command in sorted((*created, found, *own), key=re.Match.start):
             _run(shell, path, command)
-        pythons = [f"=={python}.*" for python in NEW_ENVIRONMENT.findall(text, 0, found.start())]
+        pythons = [f"=={python}.*" for python in NEW_ENVIRONMENT.findall(text, 0, found.start()) if not created]
         steps, is_optional = tuple(shell.bench.steps), bool(setups)
         setups.append(Setup(path, steps, f"line {_line_of(found)}", is_optional, pythons="".join(pythons[-1:])))
     if not setups:
