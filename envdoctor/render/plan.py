@@ -33,16 +33,11 @@ def add_plan(page: Page, plan: Plan) -> None:
     for place, step in enumerate(plan.steps, 1):
         page.blank()
         page.text(step.summary.rstrip(".") + ".", label=f"{place}.", style="bold")
-        page.table(
-            [
-                ("Why", f"{step.reason} [{step.cause}]"),
-                ("Safety", _terms(step)),
-                *(("Or", other) for other in _alternatives(step)),
-            ],
-            3,
-        )
+        page.table([("Why", f"{step.reason} [{step.cause}]"), ("Safety", _terms(step))], 3)
         for command in step.commands:
             page.verbatim(command, 5)
+        if others := _alternatives(step):  # after the commands, which are not theirs
+            page.table([("Or".ljust(len("Safety")), other) for other in others], 3)
     page.blank()
     if plan.automatic:
         page.text(_outcome(plan))
@@ -60,15 +55,12 @@ def plan_markdown(plan: Plan, *, private: bool = False) -> str:
     plan = plan if private else redact(plan)
     lines = ["# Fix plan", "", _headline(plan), ""]
     for place, step in enumerate(plan.steps, 1):
-        details = [
-            f"Why: {step.reason} ({step.cause})",
-            f"Safety: {_terms(step)}",
-            *(f"Or: {other}" for other in _alternatives(step)),
-        ]
+        details = [f"Why: {step.reason} ({step.cause})", f"Safety: {_terms(step)}"]
         lines += [
             f"{place}. {markdown.escape(step.summary)}",
             *(f"   - {markdown.escape(line)}" for line in details),
             *markdown.fenced(step.commands, "   "),
+            *(f"   - Or: {markdown.escape(other)}" for other in _alternatives(step)),
         ]
     lines += [
         "",
