@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.causes import Cause
-from envdoctor.model.findings import Finding, Remedy
+from envdoctor.model.findings import Change, Finding, Remedy
 from envdoctor.model.requirement import Requirement
 from envdoctor.model.roles import Role
 from envdoctor.model.versions import short
@@ -61,7 +61,12 @@ def _faults(survey: Survey, also: Collection[str] = ()) -> list[tuple[Judged, Fi
     """`also` has the labels of setups that count though they do not decide."""
     setups = [*survey.deciding, *(each for each in survey.setups if each.label in also)]
     faults = [(each, finding) for each in setups for finding in each.report.findings]
-    return sorted((each for each in faults if each[1].severity != "info"), key=lambda each: each[1].severity != "error")
+    return sorted((each for each in faults if each[1].severity != "info"), key=lambda each: _urgency(each[1]))
+
+
+def _urgency(finding: Finding) -> tuple[bool, bool]:
+    """Another build goes before its helpers, which it may not need."""
+    return finding.severity != "error", finding.cause is not Cause.PTX_JIT_ONLY
 
 
 def _is_moot(finding: Finding, judged: Judged, catalog: Catalog) -> bool:
@@ -75,8 +80,13 @@ def _is_moot(finding: Finding, judged: Judged, catalog: Catalog) -> bool:
         for each in faults
         if held and each.remedies and each.subject == catalog.family(held.package.name)
     )
-    pins = (Requirement.parse_or_none(change.install[0]) for change in changes if change and change.install)
-    return any(pin and held and pin.exact and short(pin.exact) != short(held.package.version) for pin in pins)
+    return any(_leaves(change, held.package.version) for change in changes if held and change and change.install)
+
+
+def _leaves(change: Change, version: str | None) -> bool:
+    pin = Requirement.parse_or_none(change.install[0])
+    takes_the_newest = pin and change.kind == "conda" and not pin.series
+    return bool(takes_the_newest or (pin and pin.exact and short(pin.exact) != short(version)))
 
 
 def _excused(before: Sequence[Survey], after: Sequence[Survey]) -> list[str]:
