@@ -43,6 +43,12 @@ def _may_not_solve(draft: Draft, assessment: Assessment) -> Iterator[str]:
         yield "conda-forge, which comes first, gave no solution by itself, so its conda pins may not go together. Try `conda env create --dry-run` first."
 
 
+def _may_not_exist_here(draft: Draft, assessment: Assessment) -> Iterator[str]:
+    conda = assessment.parts.get(Section.CONDA)
+    if draft.is_ported and conda and not conda.packages:
+        yield "No solver has seen whether the other system's conda pins exist for this one. Take out any that conda does not find."
+
+
 def _moved(draft: Draft) -> set[str]:
     """Not those that only lost their build string."""
     return {entry.name for entry in draft.live() if entry.was and not entry.was.startswith(entry.spec + "=")}
@@ -81,6 +87,7 @@ def cautions(draft: Draft, assessment: Assessment, snapshot: Snapshot, matrix: M
     catalog = matrix.catalog
     yield from _older_than_the_card(assessment, snapshot, matrix)
     yield from _may_not_solve(draft, assessment)
+    yield from _may_not_exist_here(draft, assessment)
     yield from (f"{solved.conflict}." for solved in assessment.parts.values() if solved.conflict)
     yield from _other_pins_that_moved(draft, catalog)
     yield from _unseen_pins(draft, assessment)

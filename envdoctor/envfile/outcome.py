@@ -29,6 +29,7 @@ class Outcome:
     at_odds: frozenset[str] = frozenset()
     is_judged: bool = False  # some GPU build of it was held against the cards
     needs_later_steps: bool = False
+    is_ported: bool = False  # an export of another system
     unanswered: list[str] = field(default_factory=list)  # why no solver told what a part of it brings
     reasons: list[str] = field(default_factory=list)  # what was wrong with the user's file
     verified: list[str] = field(default_factory=list)
@@ -45,7 +46,7 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
         text, draft.is_changed, _does_gpu_work(draft, assessment, catalog), reasons=list(dict.fromkeys(reasons))
     )
     outcome.flawed, outcome.at_odds = verdict.flawed, frozenset(verdict.at_odds)
-    outcome.needs_later_steps = draft.needs_later_steps
+    outcome.needs_later_steps, outcome.is_ported = draft.needs_later_steps, draft.is_ported and draft.is_export
     outcome.unanswered = [solved.detail for solved in assessment.parts.values() if not solved.packages]
     if toolkit := assessment.package("cuda-version"):
         outcome.cuda = short(toolkit.version)

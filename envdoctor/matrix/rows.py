@@ -130,6 +130,7 @@ class KnownBug(Row):
     os: tuple[str, ...] = ()
     installer: Literal["pip", "conda"] | None = None  # where only its builds have the defect
     beside: dict[str, str] = field(default_factory=dict)
+    brings_it: bool = False  # those releases ask for the package in `beside`, with no cap
     without: tuple[str, ...] = ()  # it holds only where one of these is not installed
     of_default_build: bool = False  # of what pip's default index gives; once that is installed, its files tell
     unless_set: str | None = None  # a variable that works around it

@@ -28,6 +28,8 @@ def repaired(path: str, tree: Tree, facts: Snapshot, matrix: Matrix) -> str | No
         outcome = Composer(Assessor(machine, matrix, Reach.NOTHING, _say_nothing), _say_nothing).compose(draft, [])
     except (JobError, InputError):
         return None
+    if outcome.is_ported:
+        return None  # only a solver can tell which of an export's pins exist for another system
     if outcome.needs_later_steps:
         return None  # a source build may stop working, and a patch has no place for the steps that follow
     return outcome.text if outcome.is_changed else None

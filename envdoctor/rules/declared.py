@@ -36,8 +36,9 @@ def is_for_this_platform(case: Case) -> Iterator[Finding]:
         )
     for package in (package for package in snapshot.packages if FOR_OTHER_SYSTEMS in package.notes):
         system, advice = snapshot.platform, f"Name a build for {snapshot.platform} too, with a marker for each system"
-        summary = None
+        summary, message = None, "is not a supported wheel on this platform"
         if package.notes[FOR_OTHER_SYSTEMS] == EXPORTED:
+            message = "ResolvePackageNotFound"
             summary = f"The file was exported on another system: {package.name} does not exist for {system}"
             advice = "Free it of that system's packages and builds, with `envdoctor env --base FILE`"
         elif package.notes[FOR_OTHER_SYSTEMS] == GLIBC:
@@ -48,7 +49,7 @@ def is_for_this_platform(case: Case) -> Iterator[Finding]:
             summary=summary or f"The files give {package.label} no wheel for {system}",
             evidence=(package_evidence(package, f"is for {package.notes[FOR_OTHER_SYSTEMS]}"),),
             remedies=(Remedy(advice),),
-            message="is not a supported wheel on this platform",
+            message=message,
             # It stops the whole install, however little that package matters.
             subject=package.family if package.role is Role.FRAMEWORK else FOR_OTHER_SYSTEMS,
         )

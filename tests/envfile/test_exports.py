@@ -80,3 +80,10 @@ def test_a_macs_export_loses_its_compilers_libraries(repair):
 def test_a_changed_line_keeps_condas_spelling_of_its_name(repair):
     lines = ["python=3.10", "pytorch=2.1", "pytorch-cuda=12.1", "cuda-nvcc=12.1", "nvidia::cuda-cccl_linux-64=12.1.55"]
     assert "cuda-cccl_linux-64" in specs(repair(file_of(lines), **BLACKWELL))
+
+
+def test_what_came_with_the_builds_for_linux_goes_and_the_rest_is_not_vouched_for(repair):
+    pins = ["python=3.10.9=h1_0", "libgcc-ng=11.2.0=h1_1", "nettle=3.7.3=h1_1", "_openmp_mutex=5.1=1_gnu"]
+    result = repair(file_of([*pins, "pytorch=2.1.0", "pytorch-cuda=12.1"]), platform="win-64", **ADA)
+    assert specs(result) == ["python=3.10.9", "pytorch=2.1.0", "pytorch-cuda=12.1"]
+    assert "exist for this one" in result.err

@@ -362,3 +362,16 @@ def test_a_pre_release_gives_way_to_its_final_one(cli):
     assert "tensorflow-gpu==2.1.0\n" in patched(
         cli, {"requirements.txt": "tensorflow-gpu==2.1.0rc1\n"}, *hardware("V100")
     )
+
+
+def test_an_export_of_another_system_gets_advice_and_no_patch(cli):
+    pins = ["python=3.10.9=h1_0", "libgcc-ng=11.2.0=h1_1", "pytorch=2.1.0=py3.10_cuda12.1_0", "pytorch-cuda=12.1=h1_5"]
+    text = "channels: [pytorch, nvidia]\ndependencies:\n" + "".join(f"- {pin}\n" for pin in pins)
+    assert patched(cli, {"environment.yml": text}, *hardware(platform="win-64")) == text
+    assert "env --base" in cli("fix", ".", *hardware(platform="win-64")).out
+
+
+def test_no_helper_is_held_for_a_conda_build_that_has_to_go(cli):
+    write(".", {"install.sh": "conda install pytorch=1.12.1 cudatoolkit=10.2 -c pytorch\n"})
+    said = cli("fix", ".", *NEW_CARD).out
+    assert "no kernels" in said and "mkl" not in said

@@ -89,7 +89,7 @@ class Drift:
                 continue
             asks = [*filter(None, map(requirement_of, self._lines_of(helper))), *self._asked_of(helper, held)]
             asks += [ask for each in frameworks if each is not held for ask in self._asked_of(helper, each)]
-            if asks or self._comes_unasked(helper, held):
+            if asks or bug.brings_it or self._comes_unasked(helper, held):
                 newest = self._newest(helper, [*asks, *self._caps_of_other_pins(helper)])
                 if newest and satisfies(newest, broken):
                     seen.add(helper)
@@ -153,7 +153,12 @@ class Drift:
         listed = {row.package for row in self.matrix.rows(Dependencies)}
         lines = (line for name in sorted(listed & self._lines.keys()) for line in self._lines_of(name))
         for own in (own for own in map(requirement_of, lines) if own and own.is_capped):
-            yield from self._bounds.asked(own.name, short(self._newest(own.name, [own])), of=helper)
+            yield from self._asked_by(own.name, self._newest(own.name, [own]), of=helper)
+
+    def _asked_by(self, name: str, version: str | None, of: str | None = None) -> list[Requirement]:
+        """The patch releases of one series may differ, so the series speaks only for a release that is not listed."""
+        is_listed = self._bounds.asked(name, version)
+        return self._bounds.asked(name, version if is_listed else short(version), of)
 
     def _is_settled(self, helper: str) -> bool:
         held = self.contents.held.get(helper)
@@ -178,13 +183,13 @@ class Drift:
     def _asked_of(self, helper: str, held: Held) -> Iterator[Requirement]:
         """By that package, and by the releases that pip would take of its other dependencies."""
         family, version = self.matrix.catalog.family(held.package.name), held.package.version
-        for ask in self._bounds.asked(family, version) or self._bounds.asked(family, short(version)):
+        for ask in self._asked_by(family, version):
             if ask.name == helper:
                 yield ask
             elif ask.name != "python":
                 own = filter(None, map(requirement_of, self._lines_of(ask.name)))
                 newest = self._newest(ask.name, [ask, *own])
-                yield from self._bounds.asked(ask.name, short(newest), of=helper)
+                yield from self._asked_by(ask.name, newest, of=helper)
 
     def _newest(self, name: str, asks: Sequence[Requirement]) -> str | None:
         """That suits the Python and all that is asked."""
