@@ -85,5 +85,5 @@ def test_a_changed_line_keeps_condas_spelling_of_its_name(repair):
 def test_what_came_with_the_builds_for_linux_goes_and_the_rest_is_not_vouched_for(repair):
     pins = ["python=3.10.9=h1_0", "libgcc-ng=11.2.0=h1_1", "nettle=3.7.3=h1_1", "_openmp_mutex=5.1=1_gnu"]
     result = repair(file_of([*pins, "pytorch=2.1.0", "pytorch-cuda=12.1"]), platform="win-64", **ADA)
-    assert specs(result) == ["python=3.10.9", "pytorch=2.1.0", "pytorch-cuda=12.1"]
+    assert specs(result) == ["python=3.10.9", "numpy<2", "pytorch=2.1.0", "pytorch-cuda=12.1"]
     assert "exist for this one" in result.err

@@ -47,9 +47,7 @@ def _pythons_of(profile: PackageProfile, requirement: Requirement | None, catalo
 
 def _pythons_held_back(profile: PackageProfile, bounds: Bounds) -> list[str]:
     """Those of the newest release of an open framework that the other lines admit, unless that is its newest of all."""
-    builds = sorted(profile.builds(None), key=lambda build: numbers(build.pin), reverse=True)
-    admitted = (
-        build for build in builds if bounds.asked(profile.name, build.pin) and bounds.admit(profile.name, build.pin)
-    )
-    newest = next(admitted, None) if profile.is_main_framework else None
-    return python_span(profile, newest.pin) if newest and newest.pin != builds[0].pin else []
+    pins = {build.pin for build in profile.builds(None) if build.pin and profile.is_main_framework}
+    listed = [pin for pin in sorted(pins, key=numbers, reverse=True) if bounds.asked(profile.name, pin)]
+    newest = next((pin for pin in listed if bounds.admit(profile.name, pin)), None)
+    return python_span(profile, newest) if newest and newest != listed[0] else []
