@@ -15,7 +15,7 @@ _NAME = re.compile(r"\s*(?:[^\s:]+::)?([\w.-]+)")
 _CLAUSE = re.compile(r"(===|[<>=!~]=|[<>])(.+)")
 _RELEASE = re.compile(r"\d+(?:\.\d+)*")
 _CONDA_SPEC = re.compile(
-    r"(?P<name>[\w.-]+)(?:\s*(?P<version>(?:[<>=!~]{0,2}\s*[\d*][\w.*+!]*\s*[,|]\s*)*[<>=!~]{0,2}\s*[\d*][\w.*+!]*)"
+    r"(?P<name>\w[\w.-]*)(?:\s*(?P<version>(?:[<>=!~]{0,2}\s*[\d*][\w.*+!]*\s*[,|]\s*)*[<>=!~]{0,2}\s*[\d*][\w.*+!]*)"
     r"(?:[=\s]\s*(?P<build>[\w.*+]+))?)?"
 )
 _CHOSEN_BY_MAJOR = re.compile(r"python(-abi)?|(cuda|cudnn|libcu|nccl|nvidia-|gcc|gxx).*|.*-cuda")

@@ -216,3 +216,9 @@ def test_a_tagged_pin_replaces_condas_cpu_build_of_the_same_release(mirror, solv
     mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
     pip = ["--extra-index-url https://download.pytorch.org/whl/cu128", "torch==2.7.1+cu128"]
     assert "Unchanged" in solved(["python=3.12", "addon"], pip, **BLACKWELL).err
+
+
+@pytest.mark.parametrize("folder", [".", "..", "./tools"])
+def test_a_bare_folder_keeps_no_other_line_from_the_solver(mirror, solved, folder):
+    mirror.wheel("torch 2.8.0", *TORCH_NEEDS)
+    assert "Verified: the pip packages" in solved(["python=3.12"], ["torch==2.8.0", folder], **ADA).err
