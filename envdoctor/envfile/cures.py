@@ -9,7 +9,7 @@ from dataclasses import replace
 from envdoctor.envfile.assess import Assessment, Assessor
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
-from envdoctor.envfile.exports import drop_build_strings
+from envdoctor.envfile.exports import VARIANT_SELECTORS, drop_build_strings
 from envdoctor.envfile.faults import Fault
 from envdoctor.envfile.solving import Solved
 from envdoctor.files import JobError
@@ -220,7 +220,8 @@ def _may_give_way(entry: Entry, catalog: Catalog) -> bool:
     is_ours = entry.line is None and entry.why != _HANDED_TO_PIP
     is_chosen = entry.name in ("python", "cuda-version", "cudatoolkit", "cudnn") or is_ours
     is_gpu_side = catalog.role_of(entry.name) in (Role.FRAMEWORK, Role.COMPANION)
-    return bool(requirement and requirement.is_capped) and not is_chosen and not is_gpu_side
+    selects_a_variant = entry.name in VARIANT_SELECTORS and entry.build_as_written
+    return bool(requirement and requirement.is_capped) and not (is_chosen or is_gpu_side or selects_a_variant)
 
 
 def _lift_conda_pins(draft: Draft, movable: dict[str, Entry], solved: Solved, why: str) -> bool:

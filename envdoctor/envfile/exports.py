@@ -13,6 +13,7 @@ from envdoctor.model.versions import pair
 from envdoctor.sources.declared import LINUX_ONLY, MACOS_ONLY, WINDOWS_ONLY
 from envdoctor.sources.wheel_pythons import WheelPythons
 
+VARIANT_SELECTORS = ("blas", "mpi")  # their build string is a choice, and holds on every system and Python
 _BUILD_STRING = re.compile(r"(?<=[\w.])(={1,2}[\w.*+!]+)=[\w.+]+$")
 _NEVER_ON_A_MAC = re.compile(r"libgcc-ng|libstdcxx-ng|.*-linux-64|cudnn|cuda-.*")
 _EXPORTED_PIN = re.compile(r"([\w.-]+)==?(\d[\w.]*)(=[\w.]+)?")
@@ -65,7 +66,7 @@ def drop_build_strings(draft: Draft, why: str) -> bool:
     for entry in draft.live(Section.CONDA):
         found = _BUILD_STRING.search(entry.spec)
         blas = _BLAS.search(entry.spec) if "blas" in entry.name else None
-        if found and not (blas and blas[0].startswith("=")):
+        if found and entry.name not in VARIANT_SELECTORS and not (blas and blas[0].startswith("=")):
             draft.change(entry, entry.spec[: found.end(1)] + (f"=*{blas[1]}" if blas else ""), why)
     return draft.entries != before
 

@@ -20,9 +20,11 @@ def test_an_exports_abi_follows_python_and_its_blas_stays(repair):
         "blas=1.0=openblas",
         "libblas=3.9.0=12_linux64_mkl",
         "zlib=1.2.11=h36c2ea0_1013",
+        "mpi=1.0=mpich",
     ]
     result = specs(repair(file_of(conda, ["torch==1.9.1"], ["conda-forge"]), **BLACKWELL))
     assert result[:5] == ["python=3.9", "python_abi=3.9", "blas=1.0=openblas", "libblas=3.9.0=*mkl", "zlib=1.2.11"]
+    assert "mpi=1.0=mpich" in result
 
 
 def test_an_export_from_a_mac_loses_its_builds(repair):
