@@ -40,7 +40,8 @@ def _may_not_solve(draft: Draft, assessment: Assessment) -> Iterator[str]:
     """Where conda-forge comes first, the later channels rarely supply what it refuses. A failure takes it long to word."""
     conda, channels = assessment.parts.get(Section.CONDA), draft.specs(Section.CHANNELS)
     if conda and conda.is_doubted and [*map(channel_name, channels[:1])] == [FORGE]:
-        yield "conda-forge, which comes first, gave no solution by itself, so its conda pins may not go together. Try `conda env create --dry-run` first."
+        answer = "no solution by itself" if conda.blamed else "no answer in time"
+        yield f"conda-forge, which comes first, gave {answer}, so its conda pins may not go together. Try `conda env create --dry-run` first."
 
 
 def _may_not_exist_here(draft: Draft, assessment: Assessment) -> Iterator[str]:

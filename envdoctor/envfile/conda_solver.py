@@ -71,7 +71,11 @@ class CondaSolver:
             return skipped
         is_futile = self._seconds_in_vain >= _SHORT_SECONDS  # sooner than for a file's own channels
         if is_futile and ((FORGE,), specs) not in self._answers:
-            return replace(skipped, detail=f"{skipped.detail}; conda-forge alone kept failing", is_doubted=True)
+            return replace(
+                skipped,
+                detail=f"{skipped.detail}; conda-forge alone was not asked again, as earlier attempts took too long",
+                is_doubted=True,
+            )
         solved = self._solved((FORGE,), specs, _SHORT_SECONDS)
         if solved.status != "solved":
             why = "has no solution" if solved.status == "unsolvable" else "gave no answer"
