@@ -10,6 +10,7 @@ from envdoctor.choose.pins import nvidia_wheel
 from envdoctor.envfile import casualties, pip_release
 from envdoctor.envfile.candidate import ANY_PYTHON, nearest_python, pythons_in
 from envdoctor.envfile.conda_solver import CondaSolver
+from envdoctor.envfile.cxx_runtime import shadowed_cxx_runtime
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.extras import unsuitable_extras
@@ -159,6 +160,7 @@ class Assessor:
         faults += casualties.without_a_wheel_for_python(draft, parts.get(Section.PIP), self.matrix)
         faults += second_copies(draft, parts.get(Section.CONDA), assessment.verdict, self.catalog)
         faults += unsuitable_nvrtc(assessment.verdict.packages, self.snapshot, self.matrix)
+        faults += shadowed_cxx_runtime(draft, assessment.verdict, self.snapshot, self.catalog)
         for oddity in filter(None, (solved.oddity for solved in parts.values())):
             if draft.is_new:
                 faults.append(Fault(oddity))

@@ -198,6 +198,7 @@ class Trait(TextEnum):
     SEARCHES_PATH = "searches-path"  # on Windows, in PATH, which Python 3.8 and later leave out
     IGNORES_PATH = "ignores-path"  # nor does it look there for those that it opens by name, as others do
     NEEDS_LIBRARY_PATH = "needs-library-path"  # it finds conda's libraries only through LD_LIBRARY_PATH
+    LOADS_SYSTEMS_CXX = "loads-systems-cxx"  # in a conda environment, its wheel takes the system's libstdc++
     MISSES_ITS_WHEELS = "misses-its-wheels"  # it does not find all that its own extra installs
     IMPORTS_LENDER = "imports-lender"  # it imports the framework of `borrows_from` by itself
     LENDS_NO_CUFFT = "lends-no-cufft"  # that is linked in; with the `value` "tagged", only in its own index's builds

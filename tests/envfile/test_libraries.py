@@ -149,3 +149,18 @@ def test_libraries_that_predate_the_card_are_named(env):
 def test_a_pinned_ptxas_that_does_not_know_the_card_moves(repair):
     text = file_of(["python=3.12"], ["jax[cuda12]==0.5.3", "nvidia-cuda-nvcc-cu12==12.6.77"], ["conda-forge"])
     assert "nvidia-cuda-nvcc-cu12>=12.8,<12.9" in specs(repair(text, **BLACKWELL))
+
+
+@pytest.mark.parametrize(("release", "is_set"), [("2.12.1", True), ("2.14.1", False)])
+def test_a_wheel_that_loads_the_systems_cxx_runtime_gets_condas_first(repair, release, is_set):
+    result = repair(
+        file_of(["python=3.12", "scipy"], [f"torch=={release}"], ["conda-forge"]), gpu="GTX 1080", driver="580"
+    )
+    assert (YAML(typ="safe").load(result.out).get("variables") == {"LD_PRELOAD": "libstdc++.so.6"}) is is_set
+
+
+def test_a_file_that_has_such_a_wheel_already_is_only_warned(repair):
+    text = file_of(["python=3.12", "scipy"], ["torch==2.12.1"], ["conda-forge"])
+    result = repair(text, **ADA)
+    assert result.out == text and "LD_PRELOAD" in result.err
+    assert "LD_PRELOAD" not in repair(text, platform="win-64", **ADA).err
