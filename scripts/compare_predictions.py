@@ -2,7 +2,7 @@
 
 python scripts/compare_predictions.py FILE...
 
-A file that the solver cannot resolve from the default index, or from conda-forge, is counted apart.
+A file that names another index or channel, or that the solver cannot resolve, is counted apart.
 uv runs the build scripts of packages that come as source.
 """
 
@@ -14,6 +14,8 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+
+from ruamel.yaml import YAML
 
 from envdoctor.matrix import Matrix
 from envdoctor.model.roles import Role
@@ -53,7 +55,18 @@ def by_micromamba(file):
     return [(CATALOG.from_conda(link["name"]), link["version"]) for link in links]
 
 
+def names_other_sources(file):
+    """A lock is read without them."""
+    lines = [line.partition("#")[0] for line in file.read_text(encoding="utf-8-sig").splitlines()]
+    if file.suffix in (".yml", ".yaml"):
+        channels = YAML(typ="safe").load(file).get("channels", ["defaults"])
+        return bool(set(channels) - {"conda-forge", "nodefaults"}) or any(re.search("::|://", line) for line in lines)
+    return file.suffix == ".txt" and any("://" in line for line in lines)
+
+
 def compare(file):
+    if names_other_sources(file):
+        return "names other sources", ""
     answer = output(sys.executable, "-m", "envdoctor", "check", file, *MACHINE, "--format", "json")
     report = json.loads(answer) if answer else {"facts": {"packages": []}}
     ours = frameworks((each["name"], each["version"]) for each in report["facts"]["packages"])
