@@ -209,6 +209,8 @@ class Trait(TextEnum):
     CUDNN_FOR = "cudnn-for"  # only some models need cuDNN; `value` is the package that runs them
     CHECKS_NUMPY = "checks-numpy"  # on import it refuses a NumPy outside its pin
     CHECKS_PLUGIN = "checks-plugin"  # it passes over a plugin of another release
+    HAS_EXTRA = "has-extra"  # `extras` bring CUDA; with any such row, it has no others that do
+    EXTRA_NEEDS_PAGE = "extra-needs-page"  # `extras` ask for a part that is only on its makers' page
     EXTRA_BRINGS_PLUGIN = "extra-brings-plugin"  # of the same release
     BRINGS_CUDA_PYTHON = "brings-cuda-python"  # its Linux wheels depend on NVIDIA's Python bindings
     REFUSES_NEWER_PARTS = "refuses-newer-parts"  # on import
@@ -250,6 +252,7 @@ class TraitRow(Row):
     cuda: str | None = None
     os: tuple[str, ...] = ()
     value: str | None = None
+    extras: tuple[str, ...] = ()  # patterns
     summary: str | None = None
 
 

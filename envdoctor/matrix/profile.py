@@ -25,7 +25,7 @@ from envdoctor.matrix.rows import Row
 from envdoctor.matrix.sections import SECTIONS, Extensions, Files, Identity, Judging, Packaging, Shipped, matches
 from envdoctor.model.findings import Severity
 from envdoctor.model.roles import Role
-from envdoctor.model.versions import cuda_from_tag, cuda_tag, major, numbers, pair, short, within
+from envdoctor.model.versions import cuda_from_tag, cuda_tag, major, normalise, numbers, pair, short, within
 
 R = TypeVar("R", bound=Row)
 S = TypeVar("S")
@@ -124,6 +124,15 @@ class PackageProfile:
             if row.trait is trait and holds:
                 return row
         return None
+
+    def lacks_extra(self, extra: str, version: str | None) -> bool:
+        """pip only warns of one that a release does not have, and installs the rest."""
+        is_listed = any(row.trait is Trait.HAS_EXTRA for row in self.rows(TraitRow))
+        return is_listed and bool(version) and not self.is_so_of_extra(Trait.HAS_EXTRA, extra, version)
+
+    def is_so_of_extra(self, trait: Trait, extra: str, version: str | None) -> bool:
+        rows = (row for row in self.rows(TraitRow) if row.trait is trait and within(version, row.versions or "0-"))
+        return any(matches(normalise(extra), row.extras) for row in rows)
 
     def break_between(self, old: str | None, new: str | None) -> str | None:
         """What a program loses by that move, if its interface changes on the way."""

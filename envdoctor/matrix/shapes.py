@@ -36,7 +36,7 @@ _BY_KEY = {
     **dict.fromkeys(("selector", "conda_stands_for", "conda_cpu_marks", "brought_by", "imported_by"), _PIP_NAME),
     "undescribed": _PIP_NAME,
     **dict.fromkeys(("distributions", "related", "gpu_distributions", "cpu_distributions", "parts"), _PIP_PATTERN),
-    **dict.fromkeys(("cuda_pinned_by", "comes_with"), _PIP_PATTERN),
+    **dict.fromkeys(("cuda_pinned_by", "comes_with", "extras"), _PIP_PATTERN),
     **dict.fromkeys(("prefer", "avoid"), r"\*?[a-z0-9-]+\*?"),
     **dict.fromkeys(("version_files", "deciding_files", "opening_files", "library_folder"), _PATH),
     **dict.fromkeys(("cuda_key", "cudnn_key", "builder", "skipped_by"), r"\w+"),

@@ -213,7 +213,7 @@ def _from_pip(text: str) -> Requirement | None:
     # A set has no order, and messages should quote the clauses as they were written.
     written = "".join(text.split())
     clauses = sorted(map(str, parsed.specifier), key=written.find)
-    extras = tuple(sorted(parsed.extras, key=written.find))
+    extras = tuple(extra.lower() for extra in sorted(parsed.extras, key=written.find))
     return Requirement(normalise(parsed.name), ",".join(clauses), extras, str(parsed.marker) if parsed.marker else None)
 
 

@@ -25,6 +25,7 @@ FOR_OTHER_SYSTEMS, LACKS_INDEX = "wheel_for", "lacks_index"
 # The other system, where an image has musl, and where a conda file was exported elsewhere.
 GLIBC, EXPORTED = "glibc", "the other system"
 REFUSED_BY, ASKED_FOR = "refused_by", "asked_for"  # a pin that a framework beside it rules out
+LACKS_EXTRA = "lacks_extra"  # one that a line asks for, and that release does not have
 _NOT_STORED = {"stored_as": None}
 
 

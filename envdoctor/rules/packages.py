@@ -11,7 +11,7 @@ from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy, Severity
 from envdoctor.model.paths import file_name
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import Binary, Package
+from envdoctor.model.snapshot import LACKS_EXTRA, Binary, Package
 from envdoctor.model.versions import numbers, pair, short
 from envdoctor.packages import hook_for
 from envdoctor.rules.case import Case, package_evidence
@@ -51,10 +51,13 @@ def _cpu_build(case: Case, package: Package, profile: PackageProfile) -> Finding
     else:
         remedies = case.other_build(package)
     built = f"built for {package.notes['backend']}" if "backend" in package.notes else "built without CUDA"
+    fault = f"was {built}, so it cannot use the card"
+    if LACKS_EXTRA in package.notes:
+        fault = f"has no extra {package.notes[LACKS_EXTRA]}, so pip installs its build for the CPU"
     return Finding(
         cause=Cause.CPU_ONLY_BUILD,
         severity=_severity_without_gpu(case, profile),
-        summary=f"{package.label} was {built}, so it cannot use the card",
+        summary=f"{package.label} {fault}",
         evidence=(package_evidence(package, f"{package.version}, {built}"),),
         remedies=tuple(remedies),
         message=profile.judging.cpu_build_message,

@@ -15,7 +15,7 @@ from envdoctor.matrix.profile import PackageProfile
 from envdoctor.matrix.sections import matches
 from envdoctor.model.requirement import InstallTarget, Requirement
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import Package
+from envdoctor.model.snapshot import LACKS_EXTRA, Package
 from envdoctor.model.versions import cuda_from_tag, major, normalise, numbers, pair, short, within
 from envdoctor.sources.releases import Pick, Picker, settled, tie_of
 
@@ -283,14 +283,16 @@ class Forecast:
 
     def _with_plugin(self, package: Package, profile: PackageProfile) -> Package:
         """It is for the CPU unless a line names a CUDA: by an extra, a plugin or the tag of one of its parts."""
-        marks = [profile.plugin_cuda(each.name) for each in self._pip]
+        marks, lacking = [profile.plugin_cuda(each.name) for each in self._pip], list[str]()
         for each in (each for each in self._pip if self.catalog.family(each.name) == profile.name):
-            words = " ".join((*each.extras, (each.exact or "").partition("+")[2]))
+            lacking += [e for e in each.extras if re.search("cuda|gpu", e) and profile.lacks_extra(e, package.version)]
+            words = " ".join((*(e for e in each.extras if e not in lacking), (each.exact or "").partition("+")[2]))
             if found := re.search(r"cuda(1\d)?", words):
                 newest = first(b for b in profile.builds(None) if within(package.version, _up_to(b.versions)))
                 marks.append(found[1] or str(major(newest.cuda) if newest else 12))
         cuda = next(filter(None, marks), None)
-        return replace(package, cuda=cuda, gpu_build=bool(cuda))
+        notes = {LACKS_EXTRA: lacking[0]} if lacking and not cuda else {}
+        return replace(package, cuda=cuda, gpu_build=bool(cuda), notes=notes)
 
 
 def _up_to(span: str) -> str:

@@ -56,3 +56,10 @@ def test_a_pin_that_cures_it_is_patched_in(cli, line, after):
 def test_pip_stops_at_condas_equals_sign(check):
     (finding,) = check({"requirements.txt": "torch==2.8.0\nml_collections=0.1.0\n"}).json["findings"]
     assert finding["location"]["line"] == 2 and finding["remedies"][0]["summary"] == "Write ml_collections==0.1.0"
+
+
+def test_an_extra_whose_build_is_only_on_a_page_needs_that_page(check):
+    line = "jax[cuda12_pip]==0.4.26\n"
+    assert len(stops(check({"requirements.txt": line}))) == 1
+    assert not stops(check({"requirements.txt": f"-f https://example.invalid/jax_cuda_releases.html\n{line}"}))
+    assert not stops(check({"requirements.txt": "jax[cuda12]==0.4.26\n"}))

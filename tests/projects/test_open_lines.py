@@ -192,3 +192,14 @@ def test_a_cap_on_a_dependency_holds_the_framework_and_the_python_back(check):
 def test_an_earlier_tensorflow_on_rtx_50_is_not_called_merely_slow(cli):
     write(".", {"requirements.txt": "tensorflow[and-cuda]==2.15.1\n"})
     assert cli("check", ".", *hardware("RTX 5090")).out.startswith("WARNING: GPU work may fail")
+
+
+@pytest.mark.parametrize("line", ["jax[cuda13]==0.6.2", "jax[cuda11_pip]", "jax[cuda12_pip]", "jax[cuda12]==0.4.20"])
+def test_an_extra_that_the_release_lacks_gives_the_build_for_the_cpu(check, line):
+    result = check({"requirements.txt": line})
+    assert errors(result) == ["cpu-only-build"] and "has no extra cuda1" in result.json["findings"][0]["summary"]
+
+
+@pytest.mark.parametrize("line", ["jax[cuda12_pip]==0.5.3", "jax[CUDA12-pip]<0.6", "jax[cuda,k8s]", "jax[cuda13]"])
+def test_one_that_it_has_gives_the_build_for_the_gpu(check, line):
+    assert not errors(check({"requirements.txt": line}))

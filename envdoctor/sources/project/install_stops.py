@@ -26,6 +26,7 @@ from envdoctor.sources.project.pip_lines import applies, requirement_of
 from envdoctor.sources.project.steps import PipInstall, Step
 
 _SUBJECT = "the install of "
+_ONLY_FROM_A_PAGE = (Trait.HAS_EXTRA, Trait.EXTRA_NEEDS_PAGE)
 _Stop = tuple[str, Remedy]  # what stops it, and the cure
 
 
@@ -53,7 +54,7 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
             if own is None or own.name in contents.conda_specs or own.name in step.is_let_build:
                 continue
             may_be_elsewhere = bool(step.indexes or line.index)
-            if found := _does_not_build(own, rows) or (None if may_be_elsewhere else _is_withdrawn(own, matrix)):
+            if (found := _does_not_build(own, rows) or (None if may_be_elsewhere else _is_withdrawn(own, matrix))) or not may_be_elsewhere and (found := _lacks_its_page(own, contents, matrix)):
                 yield _finding(found, own.name, line.spec.place)
 
 
@@ -78,6 +79,17 @@ def _is_withdrawn(own: Requirement, matrix: Matrix) -> _Stop | None:
         return None
     cure = Remedy(f"Take a later {profile.title}, or name its makers' page of wheels with -f")
     return f"The default index no longer has {own.name} {own.exact}, and the files name no other", cure
+
+
+def _lacks_its_page(own: Requirement, contents: Contents, matrix: Matrix) -> _Stop | None:
+    profile, held = matrix.catalog.identify(own.name), contents.held.get(own.name)
+    if not (profile and held and own.is_capped) or any(part in contents.held for part in profile.identity.parts):
+        return None
+    for extra in own.extras:
+        if all(profile.is_so_of_extra(each, extra, held.package.version) for each in _ONLY_FROM_A_PAGE):
+            cure = Remedy(f"Name its makers' page of wheels with -f, or take a later {profile.title}")
+            return f"{own.name}[{extra}] {held.package.version} asks for a build that the default index lacks", cure
+    return None
 
 
 def _finding(stop: _Stop, name: str, place: Location) -> Finding:
