@@ -63,3 +63,11 @@ def test_an_extra_whose_build_is_only_on_a_page_needs_that_page(check):
     assert len(stops(check({"requirements.txt": line}))) == 1
     assert not stops(check({"requirements.txt": f"-f https://example.invalid/jax_cuda_releases.html\n{line}"}))
     assert not stops(check({"requirements.txt": "jax[cuda12]==0.4.26\n"}))
+
+
+def test_conda_leaves_out_all_pip_blocks_but_the_last(check):
+    file = f"dependencies:\n- python=3.11\n- pip:\n  - {TORCH}\n- pip:\n  - einops\n"
+    (summary,) = stops(check({"environment.yml": file}))
+    assert summary.endswith(f"leaves out {TORCH}")
+    assert not stops(check({"environment.yml": f"{file}  - {TORCH}\n"}))
+    assert not stops(check({"install.sh": "micromamba create -f environment.yml", "environment.yml": file}))

@@ -29,7 +29,7 @@ def _items(items: Any, context: Context, path: str) -> Iterator[tuple[Any, Locat
             yield item, Location(path, number + 1)
 
 
-def environment_steps(context: Context, path: str, sees_driver: bool = True) -> list[Step]:
+def environment_steps(context: Context, path: str, sees_driver: bool = True, by_conda: bool = True) -> list[Step]:
     root = context.tree.yaml(path)
     if not isinstance(root, dict) or "dependencies" not in root or not isinstance(root["dependencies"] or [], list):
         raise InputError(f"{path} has no list of dependencies, so it is not a conda environment file")
@@ -40,8 +40,9 @@ def environment_steps(context: Context, path: str, sees_driver: bool = True) -> 
     channels = tuple(channel for channel in listed(root.get("channels")) if isinstance(channel, str))
     steps: list[Step] = [CondaInstall(Location(path, 1), specs, channels, sees_driver)]
     blocks = [(item["pip"], place) for item, place in items if isinstance(item, dict) and "pip" in item]
-    for lines, start in blocks:  # as micromamba does; conda installs only the last
-        gathering = Gathering(context, PipInstall(start), beside(context, path))
+    for lines, start in blocks:  # all of them, as micromamba does and as their authors meant
+        install = PipInstall(start, is_passed_over=by_conda and lines is not blocks[-1][0])
+        gathering = Gathering(context, install, beside(context, path))
         for line, place in _items(lines, context, path):
             if isinstance(line, str):
                 gathering.add(Word(line.strip(), place))

@@ -224,7 +224,7 @@ def conda(bench: Workbench, command: Word, words: Sequence[Word]) -> Iterator[St
         channels = (*named, *bench.channels, *(["conda-forge"] if "mamba" in command.text else []))
         files = arguments.values("-f", "--file") or ([command.saying("environment.yml")] if is_env else [])
         for file in files:
-            yield from _conda_file(bench, file, channels)
+            yield from _conda_file(bench, file, channels, by_conda="mamba" not in command.text)
         if operands and not is_env:
             yield s.CondaInstall(command.place, tuple(operands), channels, _sees_driver(bench))
 
@@ -233,14 +233,14 @@ def _sees_driver(bench: Workbench) -> bool:
     return not bench.is_image or bool(bench.value("CONDA_OVERRIDE_CUDA"))
 
 
-def _conda_file(bench: Workbench, name: Word, channels: tuple[str, ...]) -> Iterator[Step]:
+def _conda_file(bench: Workbench, name: Word, channels: tuple[str, ...], by_conda: bool = True) -> Iterator[Step]:
     context, path = bench.context, bench.find(name.text)
     if path is None or not context.tree.is_file(path):
         yield from (s.Unfollowed(name.shown, _NOT_THERE, name.place, "replaces"), s.Unseen("cuda"))
     elif re.search(r"lock\.ya?ml$", path):
         yield conda_lock_step(context, path)
     elif path.endswith((".yml", ".yaml")):
-        yield from environment_steps(context, path, _sees_driver(bench))
+        yield from environment_steps(context, path, _sees_driver(bench), by_conda)
     else:
         context.followed.add(path)
         specs = tuple(logical_lines(context.tree.text(path), path))

@@ -39,7 +39,9 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
     names = {*(row.package for row in rows), *(part for profile in matrix.catalog for part in profile.identity.parts)}
     names |= {name for profile in matrix.catalog.with_role(Role.FRAMEWORK) for name in profile.distributions}
     target = InstallTarget(platform, contents.python)
-    for step in (step for step in steps if isinstance(step, PipInstall)):
+    installs = [step for step in steps if isinstance(step, PipInstall)]
+    yield from _passed_over_by_conda(installs)
+    for step in installs:
         if step.lacks_environment and contents.image and contents.image.form.is_whole:
             stop = (
                 "uv stops here, since the image has no virtual environment",
@@ -54,8 +56,24 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
             if own is None or own.name in contents.conda_specs or own.name in step.is_let_build:
                 continue
             may_be_elsewhere = bool(step.indexes or line.index)
-            if (found := _does_not_build(own, rows) or (None if may_be_elsewhere else _is_withdrawn(own, matrix))) or not may_be_elsewhere and (found := _lacks_its_page(own, contents, matrix)):
+            if (
+                (found := _does_not_build(own, rows) or (None if may_be_elsewhere else _is_withdrawn(own, matrix)))
+                or not may_be_elsewhere
+                and (found := _lacks_its_page(own, contents, matrix))
+            ):
                 yield _finding(found, own.name, line.spec.place)
+
+
+def _passed_over_by_conda(installs: Sequence[PipInstall]) -> Iterator[Finding]:
+    if not any(step.is_passed_over for step in installs):
+        return
+    installed = {line.spec.text for step in installs if not step.is_passed_over for line in step.lines}
+    for step in (step for step in installs if step.is_passed_over):
+        if lost := [line.spec.shown for line in step.lines if line.spec.text not in installed]:
+            more = f" and {len(lost) - 1} more" if lost[1:] else ""
+            cure = Remedy("Create it with micromamba, which installs each block in turn, or join the blocks")
+            stop = f"conda installs only the last pip block of a file, so it leaves out {lost[0]}{more}", cure
+            yield _finding(stop, f"the pip block of line {step.place.line}", step.place)
 
 
 def _does_not_build(own: Requirement, rows: Sequence[SourceBuild]) -> _Stop | None:

@@ -40,6 +40,7 @@ class PipInstall:
     with_dependencies: bool = True
     is_let_build: tuple[str, ...] = ()  # packages that stop unless a variable is set, which is set here
     lacks_environment: bool = False  # uv installs into no system's Python unless it is told to
+    is_passed_over: bool = False  # conda installs only the last pip block of a file
 
 
 @dataclass(frozen=True)
