@@ -13,7 +13,7 @@ from envdoctor.model.provenance import Origin
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import NotChecked, Snapshot
 from envdoctor.projects.judging import Examiner, Judged, Reading
-from envdoctor.projects.weighing import deciding, distinct, is_incidental
+from envdoctor.projects.weighing import beside_the_readme, deciding, distinct, is_incidental
 from envdoctor.sources.project.discovery import Found, discover
 from envdoctor.sources.project.kinds import Kind, kind_of
 from envdoctor.sources.project.steps import PipInstall, Setup
@@ -99,10 +99,16 @@ class Survey:
         readmes = [reading for reading in part.readings if reading.found.kind is Kind.README]
         files = [reading for reading in part.readings if reading.found.kind is not Kind.README]
         judged = [each for reading in files for each in examiner.judge_all(reading)]
-        if not any(_settles_the_framework(each, examiner.matrix.catalog) for each in judged):
-            followed = {path for reading in readmes for path in reading.followed}
-            judged = [each for each in judged if each.reading.found.path not in followed]
-            judged += [each for reading in readmes for each in examiner.judge_all(reading)]
+        is_settled = any(_settles_the_framework(each, examiner.matrix.catalog) for each in judged)
+        readmes = [reading for reading in readmes if reading.followed or not is_settled]
+        told = [each for reading in readmes for each in examiner.judge_all(reading)]
+        if is_settled:
+            setups = distinct(judged)
+            chosen = beside_the_readme(deciding(setups), told)
+            setups += [way for way in told if any(way.setup is each.setup for each in chosen)]
+            return cls(part, setups, chosen or judged[:1])
+        followed = {path for reading in readmes for path in reading.followed}
+        judged = [each for each in judged if each.reading.found.path not in followed] + told
         setups = distinct(judged)
         return cls(part, setups, deciding(setups) or judged[:1])
 

@@ -155,6 +155,21 @@ def deciding(judged: Sequence[Judged]) -> list[Judged]:
     return chosen
 
 
+def beside_the_readme(chosen: Sequence[Judged], told: Sequence[Judged]) -> list[Judged]:
+    """A file is installed by itself, or with a README's command that brings another build. One that works will do."""
+    weighed: dict[int, Judged] = {}
+    for each in chosen:
+        ways = [way for way in told if each.setup.file in way.reading.followed and _frameworks(way) & _frameworks(each)]
+        working = next(filter(_works, ways), None)
+        if working and each.report.count("error"):
+            weighed |= {id(working): working, id(each): _softened(each, working)}
+        elif ways and _works(each) and all(way.report.count("error") for way in ways):
+            weighed |= {id(each): each, id(ways[0]): _softened(ways[0], each)}
+        else:
+            weighed[id(each)] = each
+    return list(weighed.values())
+
+
 def failing_alike(chosen: Sequence[Judged], setups: Sequence[Judged]) -> list[Judged]:
     """Requirements files with the very same builds are for different work, not for different hardware."""
 

@@ -42,8 +42,32 @@ def test_one_of_its_commands_that_works_is_enough(check):
     assert not errors(result) and "README.md, line 13" in result.json["findings"][0]["remedies"][0]["summary"]
 
 
-def test_it_does_not_count_where_another_file_names_the_framework(check):
-    assert not check(FILES | {"requirements.txt": "torch==2.8.0\n"}, path=".", gpu="RTX 5090").faults
+def test_it_does_not_count_where_another_file_replaces_its_framework(check):
+    assert not check(
+        FILES | {"requirements.txt": "torch==2.8.0\ntorchvision==0.23.0\n"}, path=".", gpu="RTX 5090"
+    ).faults
+
+
+@pytest.mark.parametrize(
+    ("line", "commands", "platform"),
+    [
+        ("jax", ["-r requirements.txt", '--upgrade "jax[cuda12]"'], "linux-64"),
+        ("torch", [f"torch==2.8.0 --index-url {INDEX}cu128", "-r requirements.txt"], "win-64"),
+    ],
+)
+def test_its_command_may_bring_the_gpu_build_that_the_file_lacks(check, line, commands, platform):
+    files = {"requirements.txt": f"{line}\n"}
+    assert errors(check(files, path=".", platform=platform)) == ["cpu-only-build"]
+    files["README.md"] = "".join(f"    pip install {command}\n" for command in commands)
+    result = check(files, path=".", platform=platform)
+    assert not errors(result) and "Use README.md, line" in result.json["findings"][0]["remedies"][0]["summary"]
+
+
+def test_its_old_build_would_stay_under_an_open_line(check):
+    result = check(FILES | {"requirements.txt": "torch\n"}, path=".", gpu="RTX 5090")
+    (finding,) = (each for each in result.json["findings"] if each["severity"] != "info")
+    assert (finding["cause"], finding["severity"]) == ("no-kernel-for-gpu", "warning")
+    assert finding["location"] == {"file": "README.md", "line": 8}
 
 
 @pytest.mark.parametrize("text", ["Needs torch 1.4.", "pip install torch==${VERSION}", "pip install onnxruntime"])
@@ -54,8 +78,9 @@ def test_one_with_no_such_command_is_no_project_file(cli, text):
     assert "holds no requirements" in folder.err and "holds no command" in named.err
 
 
-def test_its_python_is_preferred_for_the_files_beside_it_and_gives_way_to_their_pins(check):
-    files = {"requirements.txt": "jax[cuda12]\n", "README.md": "    conda create --name nerf python=3.9\n"}
+@pytest.mark.parametrize("command", ["conda create --name nerf python=3.9", "uv venv --seed --python 3.9"])
+def test_its_python_is_preferred_for_the_files_beside_it_and_gives_way_to_their_pins(check, command):
+    files = {"requirements.txt": "jax[cuda12]\n", "README.md": f"    {command}\n"}
     assert builds(check(files))["jax"][0] == "0.4.30"
     assert not errors(check(files | {"requirements.txt": "jax[cuda12]==0.6.2\n"}))
 

@@ -22,7 +22,9 @@ _COMMAND = re.compile(
     re.M,
 )
 _OF_THE_PROJECT = re.compile(r".*pip3? install (-r requirements\.txt|(-e )?\.)\s*(#.*)?")
-NEW_ENVIRONMENT = re.compile(r"(?:conda|mamba) create .{0,200}?python ?==? ?(3\.\d+)")
+NEW_ENVIRONMENT = re.compile(
+    r"(?:(?:conda|mamba) create .{0,200}?python ?==? ?|uv venv .{0,200}?(?:--python|-p)[ =])(3\.\d+)"
+)
 _FROM_A_FILE = re.compile(r"((?:conda|mamba) env create(?: [^`\n#]{1,200})?)")
 _FOR_OTHER_HARDWARE = re.compile(r"cpu|rocm|xpu|tpu|directml|metal|macos|musa|npu\b", re.I)
 _TO_BE_FILLED_IN = re.compile(r"[${}]|<[a-z]|\.\.\.|xx", re.I)
