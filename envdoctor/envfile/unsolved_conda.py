@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,11 @@ from envdoctor.sources.declared import FORGE, Forecast
 
 # Where conda's part is only predicted, nothing tells which release of these it has already brought.
 OFTEN_FROM_CONDA = ("numpy", "scipy", "setuptools", "protobuf", "h5py", "mkl", "pillow", "packaging", "requests")
+# conda-forge builds a framework and its companions against the newest of these, or of the libraries under them.
+_SHARING_LIBRARIES = re.compile(
+    r"pillow|scipy|scikit-(image|learn)|matplotlib(-base)?|(py-|lib)?opencv|ffmpeg|jpeg|libpng|libtiff|mkl|h5py|hdf5"
+    r"|(lib)?protobuf|grpcio|pyarrow"
+)
 
 
 @dataclass
@@ -34,6 +40,8 @@ class UnsolvedConda:
             yield from self._not_on_forge(self.answer)
             yield from self._brought_a_conflict(self.answer)
         yield from self._not_on_its_channel()
+        if self.answer and self.answer.status == "unverified":
+            yield from self._beside_older_builds()
         if self.answer and self.draft.is_ported:
             yield from self._built_for_another_system(self.answer)
 
@@ -62,6 +70,17 @@ class UnsolvedConda:
             unbounded.change(entry, entry.name)
             if self.solve(unbounded).packages:
                 yield Fault(f"{entry.spec} does not go with the other conda packages ({answer.detail})")
+
+    def _beside_older_builds(self) -> Iterator[Fault]:
+        """Only a solver can tell whether a later build of ours goes with such pins. A wheel needs nothing of them."""
+        lines = self.draft.live(Section.CONDA)
+        theirs = (entry for entry in lines if not entry.is_ours and _SHARING_LIBRARIES.fullmatch(entry.name))
+        pinned = next((entry for entry in theirs if entry.requirement and entry.requirement.series), None)
+        ours = {self._catalog.family(entry.name) for entry in lines if entry.is_ours}
+        for package in self._frameworks if pinned and self.draft.has_moved else ():
+            profile = self._catalog.identify(package.name)
+            if pinned and profile and profile.name in ours and self.forecast.channel_of(profile) == FORGE:
+                yield Fault(f"no solver has said that {FORGE}'s {package.label} goes with {pinned.spec}", profile.name)
 
     def _built_for_another_system(self, answer: Solved) -> Iterator[Fault]:
         """conda's builds of one release differ between systems, and so do their bounds on an export's other pins."""

@@ -317,3 +317,10 @@ def test_a_changed_file_whose_gpu_side_is_not_known_says_so(repair):
 def test_a_protobuf_that_tensorflow_admits_and_cannot_load_is_raised(repair):
     text = file_of(["python=3.11"], ["tensorflow[and-cuda]==2.20.0", "protobuf==5.28.0", "numpy<2.6"])
     assert "protobuf==5.28.3" in specs(repair(text, **ADA))
+
+
+def test_with_no_solver_a_moved_framework_comes_as_a_wheel_beside_old_conda_pins(repair):
+    lines = ["python=3.9", "pytorch=1.7.0", "torchvision=0.8.1", "cudatoolkit=10.1"]
+    assert any(spec.startswith("pytorch") for spec in specs(repair(file_of(lines), **BLACKWELL)))
+    beside = specs(repair(file_of([*lines, "pillow=8.0.1"]), **BLACKWELL))
+    assert "pillow=8.0.1" in beside and any(spec.startswith("torch==2.7.1") for spec in beside)
