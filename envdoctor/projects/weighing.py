@@ -155,6 +155,11 @@ def deciding(judged: Sequence[Judged]) -> list[Judged]:
     return chosen
 
 
+def _errors_of(each: Judged) -> Judged:
+    errors = tuple(finding for finding in each.report.findings if finding.severity == "error")
+    return replace(each, report=replace(each.report, findings=errors))
+
+
 def beside_the_readme(chosen: Sequence[Judged], told: Sequence[Judged]) -> list[Judged]:
     """A file is installed by itself, or with a README's command that brings another build. One that works will do."""
     weighed: dict[int, Judged] = {}
@@ -162,9 +167,9 @@ def beside_the_readme(chosen: Sequence[Judged], told: Sequence[Judged]) -> list[
         ways = [way for way in told if each.setup.file in way.reading.followed and _frameworks(way) & _frameworks(each)]
         working = next(filter(_works, ways), None)
         if working and each.report.count("error"):
-            weighed |= {id(working): working, id(each): _softened(each, working)}
+            weighed |= {id(working): working, id(each): _softened(_errors_of(each), working)}
         elif ways and _works(each) and all(way.report.count("error") for way in ways):
-            weighed |= {id(each): each, id(ways[0]): _softened(ways[0], each)}
+            weighed |= {id(each): each, id(ways[0]): _softened(_errors_of(ways[0]), each)}
         else:
             weighed[id(each)] = each
     return list(weighed.values())
