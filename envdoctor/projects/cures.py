@@ -12,7 +12,7 @@ from envdoctor.choose import toolkits
 from envdoctor.choose.builds import fitting
 from envdoctor.choose.pins import pip_pins, prebuilt_address
 from envdoctor.matrix import Matrix
-from envdoctor.matrix.package_rows import Prebuilt
+from envdoctor.matrix.package_rows import Build, Prebuilt
 from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model import arch
 from envdoctor.model.causes import Cause
@@ -141,6 +141,8 @@ class Cures:
             changes = [*own[:1], *changes, *own[1:]]
         elif profile and self.finding.cause is Cause.CPU_ONLY_BUILD and self.finding.subject == profile.name:
             changes = [*self._same_release_with_its_extra(profile, held), *changes]
+        elif profile and profile.role is Role.FRAMEWORK and name_of(first_pin) == profile.name:
+            changes = [*changes, *self._newest_under(profile, Requirement.parse(first_pin))]
         for summary, change in changes:
             if self.may_use_own_indexes or not change.index:
                 for capping in Capping:
@@ -151,7 +153,7 @@ class Cures:
 
     def _other_builds(self, profile: PackageProfile, held: Held, built: Built | None) -> Iterator[tuple[str, Change]]:
         """Of the same release first. An extension that is compiled needs the CUDA major of its nvcc."""
-        facts, version, names = self.judged.report.facts, public(held.package.version), list(self.judged.contents.held)
+        facts, version = self.judged.report.facts, public(held.package.version)
         same = fitting(profile, facts, self.matrix, facts.python_version, pinned=version) if version else []
         near = fitting(profile, facts, self.matrix, facts.python_version, near=version)
         near = near or fitting(profile, facts, self.matrix, None, near=version)  # the Python then has to follow
@@ -159,11 +161,21 @@ class Cures:
             build for _, build in (*same, *near) if not built or major(build.cuda) == major(built.compilation.nvcc)
         ]
         for build in sorted(builds, key=lambda build: trouble_with(build, profile, facts, self.matrix))[:_MOST_BUILDS]:
-            pins = tuple(pip_pins(profile, build, facts, self.matrix, names))
-            yield (
-                f"Install {profile.name} {build.pin} for CUDA {profile.cuda_to_name(build.cuda)}",
-                Change("pip", pins, index=profile.index_for(build)),
-            )
+            yield self._installing(profile, build)
+
+    def _newest_under(self, profile: PackageProfile, cap: Requirement) -> Iterator[tuple[str, Change]]:
+        """For a cap that leaves the line's CUDA behind."""
+        facts = self.judged.report.facts
+        choices = (
+            fitting(profile, facts, self.matrix, facts.python_version, near=cap.clauses[0][1]) if cap.clauses else []
+        )
+        for build in [build for _, build in choices if cap.accepts(build.pin)][:1]:
+            yield self._installing(profile, build)
+
+    def _installing(self, profile: PackageProfile, build: Build) -> tuple[str, Change]:
+        pins = pip_pins(profile, build, self.judged.report.facts, self.matrix, list(self.judged.contents.held))
+        summary = f"Install {profile.name} {build.pin} for CUDA {profile.cuda_to_name(build.cuda)}"
+        return summary, Change("pip", tuple(pins), index=profile.index_for(build))
 
     def _same_release_with_its_extra(self, profile: PackageProfile, held: Held) -> Iterator[tuple[str, Change]]:
         facts, version = self.judged.report.facts, public(held.package.version)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from enum import Enum
+from itertools import takewhile
 
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import is_nvidias
@@ -95,6 +96,7 @@ class PipEdit:
             is_made
             and self._move_in_other_steps(pins, change.index, new)
             and self._move_its_repeats(pins[0])
+            and self._cap_its_earlier_lines(pins[0])
             and self._move_what_it_asks_for(pins, cuda_from_tag(new))
             and self._repeat_caps_in_later_steps(pins)
             and self._drop_earlier_builds_wheels(pins)
@@ -136,6 +138,23 @@ class PipEdit:
         for line, own in ((line, requirement_of(line)) for line in lines if line is not held.line):
             is_a_repeat = own and own.exact == held.package.version != pin.exact
             if own and is_a_repeat and not self._respecify(line, own, pin.name, "", pin.specifier):
+                return False
+        return True
+
+    def _cap_its_earlier_lines(self, pin: Requirement) -> bool:
+        """An earlier step that took the newest release would have its helpers chosen for that, and they would stay."""
+        held, profile = self.judged.contents.held.get(pin.name), self.catalog.identify(pin.name)
+        if not (held and profile and profile.role is Role.FRAMEWORK) or profile.has_variants or held.is_pinned:
+            return True
+        caps = (sign + bound for sign, bound in pin.clauses if sign[0] == "<")
+        cap = f"<={public(pin.exact)}" if pin.exact else ",".join(caps)
+        if not (cap and held.package.version) or satisfies(held.package.version, cap):
+            return True
+        earlier = takewhile(lambda step: step is not self.step, self.judged.setup.steps)
+        lines = (line for step in earlier if isinstance(step, PipInstall) for line in step.lines)
+        for line, own in ((line, requirement_of(line)) for line in lines if name_of(line.spec.text) == pin.name):
+            specifier = ",".join(filter(None, (own.specifier, cap))) if own and not own.is_capped else None
+            if own and specifier and not self._respecify(line, own, pin.name, "", specifier):
                 return False
         return True
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.helpers import write
-from tests.projects.helpers import builds, errors, hardware
+from tests.projects.helpers import builds, errors, hardware, patched
 
 
 def test_a_range_is_said_to_be_judged_at_todays_release(check):
@@ -203,3 +203,16 @@ def test_an_extra_that_the_release_lacks_gives_the_build_for_the_cpu(check, line
 @pytest.mark.parametrize("line", ["jax[cuda12_pip]==0.5.3", "jax[CUDA12-pip]<0.6", "jax[cuda,k8s]", "jax[cuda13]"])
 def test_one_that_it_has_gives_the_build_for_the_gpu(check, line):
     assert not errors(check({"requirements.txt": line}))
+
+
+def test_an_open_framework_is_held_below_the_release_that_breaks_a_helper(cli):
+    text = patched(cli, {"requirements.txt": "jax>=0.2.27\ntensorflow-probability\n"}, *hardware("RTX 4090"))
+    assert text == "jax[cuda12]>=0.2.27,<=0.6.2\ntensorflow-probability\n"
+
+
+def test_it_is_held_in_an_earlier_install_too_where_its_helpers_are_chosen(cli):
+    files = {
+        "requirements.txt": "jax\nflax\ntensorflow-probability\n",
+        "install.sh": 'pip install -r requirements.txt\npip install -U "jax[cuda12]"\n',
+    }
+    assert patched(cli, files, *hardware("RTX 4090")).startswith("jax<0.7\n")

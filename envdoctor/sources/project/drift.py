@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -214,7 +215,9 @@ class Drift:
 
 def _remedy(bug: KnownBug, held: Held, line: Line | None) -> Remedy:
     if not bug.pins:
-        return Remedy(bug.remedy.rstrip("."))
+        since = re.fullmatch(r">=([\d.]+)", bug.versions or "") if held.line and not held.is_pinned else None
+        cap = Change("pip", (f"{held.package.name}<{since[1]}",)) if since else None
+        return Remedy(bug.remedy.rstrip("."), "opt-in", change=cap) if cap else Remedy(bug.remedy.rstrip("."))
     own, cure = requirement_of(line) if line else None, Requirement.parse(bug.pins[0])
     floor = next((bound for sign, bound in own.clauses if sign[0] in ">=~"), None) if own else None
     is_a_cap = all(sign[0] == "<" for sign, _ in cure.clauses)
