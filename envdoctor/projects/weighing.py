@@ -6,6 +6,7 @@ import os
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+from envdoctor.model.causes import Cause
 from envdoctor.model.findings import BEST_TO_WORST, Finding, Remedy
 from envdoctor.model.roles import Role
 from envdoctor.projects.judging import Judged
@@ -160,12 +161,18 @@ def _errors_of(each: Judged) -> Judged:
     return replace(each, report=replace(each.report, findings=errors))
 
 
+def _hazards(each: Judged) -> set[str | None]:
+    """The subjects of warnings under which it may well fail on this card."""
+    findings = (finding for finding in each.report.findings if finding.severity != "info")
+    return {finding.subject for finding in findings if finding.cause in (Cause.PTX_JIT_ONLY, Cause.KNOWN_BUG)}
+
+
 def beside_the_readme(chosen: Sequence[Judged], told: Sequence[Judged]) -> list[Judged]:
     """A file is installed by itself, or with a README's command that brings another build. One that works will do."""
     weighed: dict[int, Judged] = {}
     for each in chosen:
         ways = [way for way in told if each.setup.file in way.reading.followed and _frameworks(way) & _frameworks(each)]
-        working = next(filter(_works, ways), None)
+        working = next((way for way in ways if _works(way) and _hazards(way) <= _hazards(each)), None)
         if working and each.report.count("error"):
             weighed |= {id(working): working, id(each): _softened(_errors_of(each), working)}
         elif ways and _works(each) and all(way.report.count("error") for way in ways):

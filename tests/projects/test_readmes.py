@@ -90,3 +90,16 @@ def test_its_command_goes_into_the_environment_that_it_creates_from_a_file(cli):
     files = {"env/gpu.yml": "channels: [conda-forge]\ndependencies:\n- python=3.6.12\n", "README.md": readme}
     assert "- python=3.9\n" in patched(cli, files)
     assert "torch==2.7.1+cu128" in Path("README.md").read_text()
+
+
+def test_the_project_and_its_requirements_are_both_installed_first(check):
+    readme = "".join(f"    pip install {each}\n" for each in ("-e .", "-r requirements.txt", '"jax[cuda12]==0.6.2"'))
+    files = {"README.md": readme, "requirements.txt": "jax==0.6.2\n", "setup.py": "setup(name='lab')\n"}
+    assert not errors(check(files, path="."))
+
+
+def test_a_command_whose_build_predates_the_card_excuses_nothing(check):
+    command = '"jax[cuda11_pip]==0.4.20" -f https://storage.googleapis.com/jax-releases/jax_cuda_releases.html'
+    files = {"requirements.txt": "jax==0.4.20", "README.md": f"pip install -r requirements.txt\npip install {command}"}
+    assert not errors(check(files, path=".", gpu="RTX 3090"))
+    assert errors(check(files, path=".", gpu="RTX 5090"))

@@ -63,10 +63,19 @@ def _environment_before(found: re.Match[str], context: Context, path: str) -> li
     return earlier if is_there and is_in_use else []
 
 
+def _own_installs(text: str) -> list[re.Match[str]]:
+    """The first of its requirements, and the first of the project itself."""
+    first: dict[bool, re.Match[str]] = {}
+    for found in _COMMAND.finditer(text):
+        if what := _OF_THE_PROJECT.fullmatch(found[1]):
+            first.setdefault(what[1].startswith("-r"), found)
+    return list(first.values())
+
+
 def read_readme(context: Context, path: str) -> list[Setup]:
     """Each command is a way to install, as a README lists them for different machines. The project's own goes with each."""
     text, setups = context.tree.text(path), list[Setup]()
-    own = list(islice((found for found in _COMMAND.finditer(text) if _OF_THE_PROJECT.fullmatch(found[1])), 1))
+    own = _own_installs(text)
     for found in islice(_commands(text, context.catalog), _MOST_COMMANDS):
         shell = Shell(Workbench(context, bases=context.tree.upwards(folder_of(path))))
         created = _environment_before(found, context, path)
