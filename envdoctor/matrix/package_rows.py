@@ -164,6 +164,15 @@ class Tie(Row):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Removal(Row):
+    """Names that programs for earlier releases use."""
+
+    names: tuple[str, ...]
+    since: str
+    instead: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Prebuilt(Row):
     """Wheels that its makers keep at the shipped address, for some releases of its framework."""
 
@@ -271,6 +280,7 @@ PACKAGE_TABLES: dict[str, type[Row]] = {
     "tools": ToolNeed,
     "pairings": Pairing,
     "ties": Tie,
+    "removals": Removal,
     "prebuilt": Prebuilt,
     "compiled": Compiled,
     "traits": TraitRow,

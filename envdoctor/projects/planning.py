@@ -15,6 +15,7 @@ from envdoctor.model.versions import short
 from envdoctor.plan.planner import PLAN_SCHEMA, Plan, Step
 from envdoctor.projects.file_remedies import for_files
 from envdoctor.projects.judging import Examiner, Judged
+from envdoctor.projects.own_code import left_to_its_authors
 from envdoctor.projects.patching import Patcher, as_remedy, is_worth_a_patch
 from envdoctor.projects.survey import Survey, read_part, report_of
 from envdoctor.projects.weighing import failing_alike
@@ -178,11 +179,14 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
     }
     withheld = list(unsaid.items())[:_MOST_REFUSALS] if will_be == "error" else []
     refusals = (f"Not offered: {what}. Why: {why}" for what, why in withheld)
+    parts = zip(paths, before, after, strict=True)
+    of_the_code = (note for part in parts for note in left_to_its_authors(*part, examiner.matrix.catalog))
     return ProjectPlan(
         plan,
         originals,
         edited,
         (
+            *dict.fromkeys(of_the_code if edited else ()),
             *_excused(before, after),
             *_left_behind(before, after, examiner.matrix.catalog),
             *_unjudged(after, edited),

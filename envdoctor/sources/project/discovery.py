@@ -41,7 +41,7 @@ class Found:
     main_file: str | None = None  # the usual requirements file, beside one that may add to it
 
 
-def _folders(root: str) -> Iterator[str]:
+def own_folders(root: str) -> Iterator[str]:
     level, count = [root], 0
     for _ in range(MAX_DEPTH + 1):
         level = level[: MAX_FOLDERS - count]
@@ -98,7 +98,7 @@ def _is_for_others(relative: str, platform: str) -> bool:
 def discover(root: str, platform: str) -> tuple[list[Found], list[str]]:
     """With the files that were passed over, as their names mark them for other hardware or other work."""
     found, passed_over = [], []
-    for folder in _folders(root):
+    for folder in own_folders(root):
         names = LOCAL_DISK.entries(folder)[: 5 * MAX_FOLDERS]
         for path in (tidy(folder, name) for name in names):
             kind = _kind_in_folder(path, folder == root, platform)
