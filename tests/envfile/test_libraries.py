@@ -19,7 +19,7 @@ def test_the_machines_own_cuda_is_enough(cli):
 
 def test_a_move_goes_to_a_cuda_whose_libraries_know_the_card(repair):
     text = file_of(["python=3.7", "cudatoolkit=10.0"], ["tensorflow-gpu==1.15.5"], ["conda-forge"])
-    assert "tensorflow[and-cuda]==2.22.0" in specs(repair(text, **BLACKWELL))
+    assert "tensorflow[and-cuda]==2.22.1" in specs(repair(text, **BLACKWELL))
 
 
 def test_a_framework_that_stays_still_needs_its_libraries(repair):

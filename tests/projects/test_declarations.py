@@ -276,7 +276,7 @@ def test_a_gpu_package_that_cannot_be_judged_is_named(check, line):
             "2.5.1",
         ),
         ({"environment.yml": "channels: [pytorch]\ndependencies: [pytorch=1, cudatoolkit=11.3]"}, "torch", "1.12.1"),
-        ({"requirements.txt": "tensorflow[and-cuda]==2.*\nnumpy<2.6"}, "tensorflow", "2.22.0"),
+        ({"requirements.txt": "tensorflow[and-cuda]==2.*\nnumpy<2.6"}, "tensorflow", "2.22.1"),
     ],
 )
 def test_a_major_alone_is_a_range(check, files, family, version):
