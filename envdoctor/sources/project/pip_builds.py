@@ -18,7 +18,9 @@ from envdoctor.sources.project.pip_lines import ONLY_FOR_WINDOWS, PipLines
 from envdoctor.sources.project.steps import Line
 from envdoctor.sources.releases import Pick
 
-NVIDIAS_FOR_LINUX = re.compile(r"(nvidia-(nccl|nvshmem)|cuml|cugraph|cuvs|cucim|cuspatial|pylibraft|rmm)-cu\d+")
+NVIDIAS_FOR_LINUX = re.compile(
+    r"(nvidia-(nccl|nvshmem)|cuml|cugraph|cuvs|cucim|cuspatial|pylibraft|rmm|cuequivariance-ops(-torch)?)-cu\d+"
+)
 
 
 @dataclass

@@ -52,6 +52,10 @@ class Entry:
         addresses = (each.rpartition("/")[0] for each in _WHEEL_NAME.findall(self.text) if "/" in each)
         return str(named or next(addresses, ""))
 
+    @property
+    def systems(self) -> str:
+        return ", ".join(sorted({wheel[5] for wheel in self.wheels}))
+
     def lacks(self, platform: str) -> bool:
         """Whether it lists wheels, and nothing that would install there."""
         has_source = re.search(r"""\.(tar\.gz|zip)["']""", self.text)
@@ -120,11 +124,11 @@ def _package(entry: Entry, others: dict[str, Entry], forecast: Forecast) -> Pack
     profile = catalog.identify(entry.name)
     framework = profile and (catalog.identify(profile.identity.built_on or "") or profile)
     if catalog.host_of(entry.name) and entry.lacks(forecast.target.platform or ""):
-        return Package(entry.name, version, installer="pip", notes={FOR_OTHER_SYSTEMS: entry.wheels[0][5]})
+        return Package(entry.name, version, installer="pip", notes={FOR_OTHER_SYSTEMS: entry.systems})
     if not (profile and framework and version):
         return Package(entry.name, entry.version, installer="pip")
     if entry.lacks(forecast.target.platform or ""):
-        return Package(entry.name, version, installer="pip", notes={FOR_OTHER_SYSTEMS: entry.wheels[0][5]})
+        return Package(entry.name, version, installer="pip", notes={FOR_OTHER_SYSTEMS: entry.systems})
     variant = wheels.variant_in(entry.index) if framework.has_variants else None
     if variant and "+" not in version and profile.role in (Role.FRAMEWORK, Role.COMPANION):
         return Package(entry.name, version, installer="pip", build=variant)
