@@ -17,7 +17,7 @@ from envdoctor.model.requirement import InstallTarget, Requirement
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import LACKS_EXTRA, Package
 from envdoctor.model.versions import cuda_from_tag, major, normalise, numbers, pair, short, within
-from envdoctor.sources.releases import Pick, Picker, settled, tie_of
+from envdoctor.sources.releases import Pick, Picker, compatible_series, settled, tie_of
 
 FORGE, DEFAULTS = "conda-forge", "defaults"
 INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[= ]?\s*(\S+)")
@@ -71,10 +71,10 @@ def python_span(profile: PackageProfile, version: str | None, extras: Sequence[s
 
 def tied_framework(line: Requirement, catalog: Catalog) -> tuple[PackageProfile, str] | None:
     """The framework that a companion's pin holds to one release, and conda's spec for that."""
-    profile = catalog.identify(line.name)
-    if not (profile and profile.role is Role.COMPANION and line.series):
+    profile, series = catalog.identify(line.name), line.series or compatible_series(line)
+    if not (profile and profile.role is Role.COMPANION and series):
         return None
-    framework, tie = catalog.identify(profile.identity.built_on or ""), tie_of(profile, line.series)
+    framework, tie = catalog.identify(profile.identity.built_on or ""), tie_of(profile, series)
     if not (framework and tie and tie.asks.startswith("==")):
         return None
     return framework, f"{framework.identity.conda_name or framework.name}{tie.asks}"
@@ -166,6 +166,7 @@ class Forecast:
             cuda = wanted[1]
         own_line = self._pinned_by_conda(profile.name) if requirement.name in profile.identity.parts else None
         version = requirement.series or own_line or self._newest_by_conda(requirement, profile, cuda)
+        version = version or compatible_series(requirement)
         package = Package(profile.name, version, installer="conda")
         is_for_cpu = any(each.name in profile.packaging.conda_cpu_marks for each in self._conda.values())
         if (

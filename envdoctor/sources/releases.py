@@ -40,8 +40,13 @@ def merged(requirements: Iterable[Requirement]) -> dict[str, Requirement]:
 def settled(requirement: Requirement) -> str | None:
     """The version that a pin or a cap leads to. An open range says too little."""
     is_bounded = any(sign in ("==", "===", "<", "<=") for sign, _ in requirement.clauses)
-    within_series = (bound for sign, bound in requirement.clauses if sign == "~=" and len(numbers(bound)) > 2)
-    return requirement.likely_version if is_bounded else next((f"{short(bound)}.99" for bound in within_series), None)
+    series = compatible_series(requirement)
+    return requirement.likely_version if is_bounded else series and f"{series}.99"
+
+
+def compatible_series(requirement: Requirement) -> str | None:
+    """1.2 for `~=1.2.3`."""
+    return next((short(bound) for sign, bound in requirement.clauses if sign == "~=" and len(numbers(bound)) > 2), None)
 
 
 def tie_of(profile: PackageProfile, version: str | None) -> Tie | None:

@@ -306,3 +306,21 @@ def test_a_gpu_package_that_cannot_be_judged_is_not_said_to_be_none(cli):
 def test_a_framework_that_is_named_for_the_cpu_is_not_blamed_beside_another(check):
     result = check({"requirements.txt": "tensorflow-cpu==2.16.1\njax==0.4.26\n"}, platform="win-64")
     assert [each["summary"][:3] for each in result.json["findings"] if each["severity"] == "error"] == ["jax"]
+
+
+def test_a_framework_that_conda_brings_unnamed_is_not_outweighed_by_an_array_library(check):
+    result = check({"environment.yml": "channels: [conda-forge]\ndependencies:\n- cupy\n- lightning\n"})
+    assert result.json["verdict"] == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("line", "framework", "series"), [("cupy~=12.2.0", "cupy", "12.2"), ("torchvision~=0.15.1", "torch", "2.0")]
+)
+def test_a_compatible_release_clause_settles_the_series_for_conda_too(check, line, framework, series):
+    result = check({"environment.yml": f"channels: [conda-forge]\ndependencies:\n- {line}\n"})
+    assert builds(result)[framework][0].startswith(series)
+
+
+def test_cuequivariances_kernels_have_no_wheel_for_windows(check):
+    files = {"requirements.txt": "cuequivariance_ops_torch_cu12>=0.5.0\n"}
+    assert errors(check(files, platform="win-64")) == ["platform-unsupported"] and not errors(check(files))

@@ -133,7 +133,9 @@ class CondaForecast:
             for framework in (*brought, profile.identity.built_on if profile else None):
                 if framework and framework not in self.contents.held and not self.contents.is_opaque:
                     self.contents.is_opaque = True
-                    self.contents.gaps.append(Unfollowed(framework, f"conda brings it for {name}; {_OPEN}", word.place))
+                    why = f"conda brings it for {name}; {_OPEN}"
+                    is_main = any(each.is_main_framework for each in self.catalog if each.name == framework)
+                    self.contents.gaps.append(Unfollowed(framework, why, word.place, "yes" if is_main else "may"))
 
     def _note_python(self) -> None:
         if "python" in self.wanted:
