@@ -14,6 +14,8 @@ from envdoctor.model import arch
 from envdoctor.model.snapshot import Gpu, Snapshot
 from envdoctor.model.versions import major, numbers, pair, within
 
+_FIRST_CUDNN_ON_FORGE = 7
+
 
 class Choice(NamedTuple):
     fit: Fit
@@ -94,8 +96,9 @@ def _cuda_preference(build: Build, snapshot: Snapshot, matrix: Matrix) -> tuple[
 def _cudnn_exists(profile: PackageProfile, build: Build, snapshot: Snapshot, matrix: Matrix) -> bool:
     """From its version 9, no cuDNN serves the oldest cards that a framework still has code for."""
     release = profile.release(build.pin)
-    if major(build.cudnn or (release.cudnn if release else None)) < 9:
-        return True
+    generation = major(build.cudnn or (release.cudnn if release else None))
+    if generation < 9:
+        return not 0 < generation < _FIRST_CUDNN_ON_FORGE
     rows = matrix.rows(Cudnn)
     # A table that starts later, as an older matrix's may, does not show which cards the first releases served.
     is_complete = any(numbers(row.versions)[:2] <= (9, 0) for row in rows)

@@ -164,3 +164,9 @@ def test_a_file_that_has_such_a_wheel_already_is_only_warned(repair):
     result = repair(text, **ADA)
     assert result.out == text and "LD_PRELOAD" in result.err
     assert "LD_PRELOAD" not in repair(text, platform="win-64", **ADA).err
+
+
+def test_a_tensorflow_whose_cudnn_conda_lacks_moves_on_and_its_keras_follows(repair):
+    text = file_of(["python=3.6"], ["tensorflow-gpu==1.3.0", "keras==2.0.7"], ["conda-forge"])
+    assert {"tensorflow-gpu==1.15.5", "keras==2.0.7"} <= set(specs(repair(text)))
+    assert {"tensorflow==2.4.4", "keras==2.4.3"} <= set(specs(repair(text, gpu="RTX 4090", driver="580")))
