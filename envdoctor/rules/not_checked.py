@@ -61,8 +61,9 @@ def _unjudged(case: Case) -> Iterator[NotChecked]:
         elif profile and profile.does_gpu_work and not _is_read(case, profile):
             files = (*profile.files.deciding_files, *profile.files.opening_files)
             why = f"no file like {files[0]} was read" if files else "its files were not recognised"
-            why = _NOT_INSTALLED if case.snapshot.origin is Origin.PROJECT else why
-            yield NotChecked(package.label, why, package=package.name)
+            is_predicted = case.snapshot.origin is Origin.PROJECT
+            is_vital = is_predicted and profile.is_main_framework
+            yield NotChecked(package.label, _NOT_INSTALLED if is_predicted else why, is_vital, package.name)
 
 
 def _is_read(case: Case, profile: PackageProfile) -> bool:

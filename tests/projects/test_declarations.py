@@ -324,3 +324,12 @@ def test_a_compatible_release_clause_settles_the_series_for_conda_too(check, lin
 def test_cuequivariances_kernels_have_no_wheel_for_windows(check):
     files = {"requirements.txt": "cuequivariance_ops_torch_cu12>=0.5.0\n"}
     assert errors(check(files, platform="win-64")) == ["platform-unsupported"] and not errors(check(files))
+
+
+def test_the_first_tensorflows_need_cuda_8(check):
+    result = check({"requirements.txt": "tensorflow-gpu==1.3.0\n"}, gpu="RTX 4090")
+    assert builds(result)["tensorflow-gpu"] == ("1.3.0", "8.0") and ("warning", "known-bug") in result.faults
+
+
+def test_a_framework_that_the_matrix_does_not_describe_is_not_called_fine(check):
+    assert check({"requirements.txt": "tensorflow-gpu==0.12.1\n"}).json["verdict"] == "unknown"
