@@ -195,9 +195,10 @@ def _no_framework(base: str | None, draft: Draft, catalog: Catalog, unanswered: 
             return InputError(
                 f"the file installs {name} from an address, which cannot be judged; name a release to take its place, as in `envdoctor env {name} --base FILE`"
             )
-    how = f"without a solver ({'; '.join(unanswered)})" if unanswered else "without building anything"
+    how = "without a solver" if unanswered else "without building anything"
+    solvers = f". Of the solvers: {'; '.join(unanswered)}" if unanswered else ""
     return InputError(
-        f"{base or 'this environment'} holds no GPU framework that can be seen {how}; name what you want, as in `envdoctor env torch{' --base FILE' if base else ''}`"
+        f"{base or 'this environment'} holds no GPU framework that can be seen {how}; name what you want, as in `envdoctor env torch{' --base FILE' if base else ''}`{solvers}"
     )
 
 

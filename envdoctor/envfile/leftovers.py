@@ -160,6 +160,7 @@ class Leftovers:
         if not any(name_of(spec) in selectors for spec in self.candidate.conda):
             if not any(COMPILERS.fullmatch(entry.name) for entry in self.untouched(Section.CONDA)):
                 self._warn_of_unused_libraries()
+                self._warn_of_earlier_headers()
                 return
             if self._has_a_cuda_that_will_do():
                 return
@@ -183,6 +184,15 @@ class Leftovers:
         if lines and not self._built_for_condas_cuda() and self.profile.name in map(name_of, self.candidate.pip):
             self.draft.warn(
                 f"{self.new.label} does not use {' or '.join(lines)}. Unless another package does, you can take that out."
+            )
+
+    def _warn_of_earlier_headers(self) -> None:
+        lines = self.untouched(Section.CONDA)
+        pins = (entry for entry in lines if entry.name in SELECTORS and entry.requirement and entry.requirement.series)
+        pin = next((e for e in pins if e.requirement and major(e.requirement.series) != major(self.new.cuda)), None)
+        if pin and any(_TOOLKIT_PARTS.fullmatch(entry.name) and entry.name.endswith("-dev") for entry in lines):
+            self.draft.warn(
+                f"conda's CUDA headers stay at {pin.spec}. To compile against {self.new.label}, make that {self._toolkits_cuda}."
             )
 
     @property

@@ -252,7 +252,7 @@ def test_an_open_companion_stands_for_its_framework(repair):
 
 
 def test_where_no_solver_spoke_a_refusal_says_so(repair):
-    assert "can be seen without a solver (--no-verify was given)" in repair(file_of(["pytorch-lightning"]), **ADA).err
+    assert "Of the solvers: --no-verify was given" in repair(file_of(["pytorch-lightning"]), **ADA).err
 
 
 def test_condas_build_says_nothing_once_pip_brings_the_part_with_the_gpu_code(repair):
@@ -324,3 +324,8 @@ def test_with_no_solver_a_moved_framework_comes_as_a_wheel_beside_old_conda_pins
     assert any(spec.startswith("pytorch") for spec in specs(repair(file_of(lines), **BLACKWELL)))
     beside = specs(repair(file_of([*lines, "pillow=8.0.1"]), **BLACKWELL))
     assert "pillow=8.0.1" in beside and any(spec.startswith("torch==2.7.1") for spec in beside)
+
+
+def test_headers_of_the_earlier_cuda_are_pointed_out(repair):
+    text = file_of(["python=3.12", "cuda-version=12.6", "cuda-cudart-dev"], ["torch==2.14.1+cu126"], ["conda-forge"])
+    assert "headers stay at cuda-version=12.6" in " ".join(repair(text, **BLACKWELL).err.split())
