@@ -8,7 +8,7 @@ from envdoctor.choose.compatibility import Code, Fit, worst_fit
 from envdoctor.installers import shells
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import is_nvidias
-from envdoctor.matrix.package_rows import Pairing
+from envdoctor.matrix.package_rows import Pairing, Trait
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Finding, Remedy
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of
@@ -36,7 +36,7 @@ def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Ma
     for remedy in finding.remedies:
         change = remedy.change
         is_slow_anyway = finding.cause is Cause.PTX_JIT_ONLY and not (change and _runs_natively(change, judged, matrix))
-        if change and ((is_slow_anyway and not lock) or _replaces_a_frameworks_wheel(change, judged)):
+        if change and ((is_slow_anyway and not lock) or _replaces_a_frameworks_wheel(change, judged, matrix)):
             continue
         pins = filter(None, map(Requirement.parse_or_none, change.install if change else ()))
         if any(brings_a_second_cuda(pin, judged, matrix.catalog) for pin in pins):
@@ -93,9 +93,12 @@ def _must_follow(change: Change, judged: Judged, matrix: Matrix) -> str:
     return f", with the builds of {', '.join(names)} made for it" if names else ""
 
 
-def _replaces_a_frameworks_wheel(change: Change, judged: Judged) -> bool:
-    """A lock holds NVIDIA's wheels as the framework pins them, so no tool would take another."""
+def _replaces_a_frameworks_wheel(change: Change, judged: Judged, matrix: Matrix) -> bool:
+    """A lock holds NVIDIA's wheels as the framework pins them, so no tool would take another. JAX gives ranges."""
     held = judged.contents.held
+    profiles = ((matrix.catalog.identify(name), each.package.version) for name, each in held.items())
+    if not any(p and (p.has_variants or p.trait(Trait.PINS_CUDNN, version)) for p, version in profiles):
+        return False
     names = [name for name in map(name_of, change.install) if name in held and isinstance(held[name].step, Locked)]
     return bool(names) and len(names) == len(change.install) and all(map(is_nvidias, names))
 
