@@ -30,7 +30,7 @@ from envdoctor.projects.judging import Judged
 from envdoctor.projects.lenders import beside_its_lender
 from envdoctor.projects.own_pins import nearest_to
 from envdoctor.projects.pip_additions import Additions
-from envdoctor.projects.pip_edits import Capping, PipEdit
+from envdoctor.projects.pip_edits import COMES_WITH_A_BUILD, Capping, PipEdit
 from envdoctor.projects.python_edits import other_pythons
 from envdoctor.projects.rewriting import Rewriting
 from envdoctor.rules.declared import PYTHON
@@ -227,6 +227,8 @@ class Cures:
         held = (each for name, each in self.judged.contents.held.items() if name not in wanted)
         system, platform = ("Linux", "linux") if self.judged.reading.platform == "win-64" else ("Windows", "win32")
         words = [each.word for each in held if each.package.notes.get(FOR_OTHER_SYSTEMS) == system]
+        if any(COMES_WITH_A_BUILD.fullmatch(name_of(word.text)) for word in words):
+            words += [word for word in self._frozen_with_the_framework() if word not in words]
 
         def mark(rewriting: Rewriting) -> bool:
             plain = all(word.place.file.endswith(".txt") and not re.search(r"[;\\]| -", word.text) for word in words)
@@ -236,6 +238,15 @@ class Cures:
 
         if words and self.finding.cause is Cause.PLATFORM_UNSUPPORTED:
             yield f"Install them only on {system}", mark
+
+    def _frozen_with_the_framework(self) -> list[Word]:
+        """Its Windows build holds NVIDIA's libraries itself, and some of their pinned releases have no wheel there."""
+        profiles = self.matrix.catalog.profiles_of(self.judged.contents.packages)
+        if not all(profile.has_variants for profile in profiles if profile.role is Role.FRAMEWORK):
+            return []
+        steps = (step for step in self.judged.setup.steps if isinstance(step, PipInstall))
+        pinned = (line.spec for step in steps for line in step.lines if "==" in line.spec.text)
+        return [word for word in pinned if COMES_WITH_A_BUILD.fullmatch(name_of(word.text)) and ";" not in word.text]
 
     def _of_twins(self) -> Iterator[Cure]:
         """Two flavours of a framework overwrite each other, and each has a line of its own."""

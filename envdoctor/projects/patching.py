@@ -10,7 +10,7 @@ from envdoctor.matrix import Matrix
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Finding, Remedy
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import LACKS_INDEX
+from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, LACKS_INDEX
 from envdoctor.model.versions import pair
 from envdoctor.projects.conda_repair import repaired
 from envdoctor.projects.contradictions import newly_contradicted, pinned_twice
@@ -247,7 +247,8 @@ class Patcher:
             seen.append(texts)
             self.tries_left -= 1
             after = self.judged_again(judged, edited := tree.with_edits(texts))
-            is_sound = after and _doubts(after) <= _doubts(judged) and has_gpu_code(after)
+            is_for_the_gpu = after and (has_gpu_code(after) or finding.subject == FOR_OTHER_SYSTEMS)
+            is_sound = after and is_for_the_gpu and _doubts(after) <= _doubts(judged)
             is_sound = is_sound and after and not _loses_ground(judged, after, finding, self.examiner.matrix)
             is_sound = is_sound and after and not _only_excuses(judged, after, finding, self.examiner.matrix)
             if after and is_sound and all(_key(each) != _key(finding) for each in after.report.findings):

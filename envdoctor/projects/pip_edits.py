@@ -31,7 +31,7 @@ from envdoctor.sources.project.pip_lines import PipLines, is_ended_page, require
 from envdoctor.sources.project.steps import Index, Line, PipInstall
 from envdoctor.sources.project.wheels import variant_in
 
-_COMES_WITH_A_BUILD = re.compile(
+COMES_WITH_A_BUILD = re.compile(
     r"nvidia-(cublas|cuda-(cupti|nvrtc|runtime)|cudnn|cuf(ft|ile)|curand|cusolver|cusparse(lt)?|nccl|nv(jitlink|shmem|tx))(-cu\d+)?"
 )
 _CUDA_PYTHON = ("cuda-bindings", "cuda-toolkit")
@@ -232,7 +232,7 @@ class PipEdit:
             is_alone = re.match(
                 rf"""\s*(- )?["']?{re.escape(line.spec.text[:5])}(?!.*["'] *, *["']|.*\])""", self.rewriting.line(place)
             )
-            if (_COMES_WITH_A_BUILD.fullmatch(name) or name in also_its_own) and (
+            if (COMES_WITH_A_BUILD.fullmatch(name) or name in also_its_own) and (
                 is_script(place.file) or not is_alone or not self.rewriting.remove(place)
             ):
                 return False

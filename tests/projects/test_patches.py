@@ -375,3 +375,9 @@ def test_no_helper_is_held_for_a_conda_build_that_has_to_go(cli):
     write(".", {"install.sh": "conda install pytorch=1.12.1 cudatoolkit=10.2 -c pytorch\n"})
     said = cli("fix", ".", *NEW_CARD).out
     assert "no kernels" in said and "mkl" not in said
+
+
+def test_a_list_frozen_on_linux_keeps_nvidias_wheels_for_linux(cli):
+    lines = "nvidia-cudnn-cu12==8.9.2.26\nnvidia-nccl-cu12==2.19.3\ntriton==2.2.0\ntorch==2.2.1\n"
+    text = patched(cli, {"requirements.txt": lines}, *hardware("RTX 3060"), "--platform", "win-64")
+    assert text.count('; sys_platform == "linux"') == 3 and "torch==2.2.1+cu121" in text
