@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Library, NotChecked, Snapshot, System
 from envdoctor.model.versions import short
 from envdoctor.model.visibility import MASK
+from envdoctor.projects.own_code import outgrown
 from envdoctor.rules import judge
 from envdoctor.rules.declared import LIBRARY_PATH
 from envdoctor.sources.project.add_ons import with_the_main_file
@@ -26,12 +28,15 @@ from envdoctor.sources.project.discovery import Found
 from envdoctor.sources.project.drift import Drift
 from envdoctor.sources.project.folding import Folding, machines_own
 from envdoctor.sources.project.install_stops import install_stops
+from envdoctor.sources.project.kinds import Kind, kind_by_name
 from envdoctor.sources.project.python_version import readmes_python, with_their_python
 from envdoctor.sources.project.reading import READERS, platform_for
 from envdoctor.sources.project.steps import Setup
 from envdoctor.sources.project.tree import Context, Tree
+from envdoctor.sources.project.used_names import OwnCode
 
 NO_SOLUTION = "the solver"  # a finding's subject
+_REMOVES_COMPAT = re.compile(r"\b(rm|remove|purge) [^\n#]{0,100}cuda[-/\d.]{1,8}compat")
 _KEEP_FROM_THE_GPU = (Cause.LIBRARY_MISSING, Cause.DRIVER_TOO_OLD, Cause.NO_KERNEL_FOR_GPU)
 
 
@@ -42,9 +47,12 @@ class Reading:
     platform: str
     followed: set[str]
     sets_library_path: bool
+    removes_compat: bool
     is_cloned: bool
     whole_lists: Collection[str]  # of the whole project
     python: str | None  # to prefer, where the files leave it open
+    readmes_python: str | None
+    code: OwnCode | None  # where a whole folder is judged
 
 
 @dataclass(frozen=True)
@@ -93,14 +101,31 @@ class Examiner:
 
     def read(self, found: Found, tree: Tree) -> Reading:
         platform = platform_for(found.kind, self.platform)
-        python = self.python or readmes_python(found, tree) or self.machine.python_version
+        told = readmes_python(found, tree)
+        python = self.python or told or self.machine.python_version
         context = Context(tree, self.matrix, platform, python)
         setups = with_the_main_file(READERS[found.kind](context, found.path), found, context)
         setups = with_their_python(setups, found, tree)
         sets_library_path = any(LIBRARY_PATH in tree.text(file) for file in context.followed)
+        removes_compat = any(
+            _REMOVES_COMPAT.search(tree.text(file))
+            for file in context.followed
+            if kind_by_name(file) is Kind.DOCKERFILE
+        )
         followed = context.followed - {found.path}
+        code = tree.once(OwnCode, found.project) if found.project else None
         return Reading(
-            found, setups, platform, followed, sets_library_path, context.is_cloned, tree.whole_lists, python
+            found,
+            setups,
+            platform,
+            followed,
+            sets_library_path,
+            removes_compat,
+            context.is_cloned,
+            tree.whole_lists,
+            python,
+            told,
+            code,
         )
 
     def judge_all(self, reading: Reading) -> list[Judged]:
@@ -115,14 +140,18 @@ class Examiner:
             snapshot = as_snapshot(contents, setup.access, hardware, self.matrix.catalog)
             if reading.sets_library_path:
                 snapshot = replace(snapshot, variables={**snapshot.variables, LIBRARY_PATH: "set by the files"})
+            if reading.removes_compat and snapshot.container:
+                snapshot = replace(snapshot, container=replace(snapshot.container, has_compat=False))
             report = judge(snapshot, self.matrix, self.require, self.ignore, self.strict)
             drift = Drift(contents, setup.steps, reading.platform, self.matrix)
             others = [*(resolver.findings if resolver else drift.findings())]
             others += install_stops(contents, setup.steps, reading.platform, self.matrix)
+            lost, lost_later = outgrown(contents, report.facts, reading.code, self.matrix) if reading.code else ([], [])
+            others += lost
             findings = [_located(each, contents, setup) for each in report.findings if self._concerns(each, report)]
             findings = [_with_no_other_in_sight(self._beside_a_helper(each, contents), report) for each in findings]
             notes = (*report.notes, *contents.remarks, *(resolver.remarks if resolver else self._ranges(contents)))
-            notes += tuple(self._new_interfaces(contents))
+            notes += (*self._new_interfaces(contents), *lost_later, *overruled_readme(reading, contents))
             gaps = (*report.not_checked, *(resolver.gaps if resolver else ()))
             findings += [each for each in others if each.cause not in self.ignore]
             report = replace(report, findings=tuple(findings), notes=notes, not_checked=gaps)
@@ -193,6 +222,12 @@ class Examiner:
             row = profile.trait(Trait.NEW_INTERFACE, held.package.version) if profile else None
             if row and row.summary:
                 yield f"{held.word.place} gets {held.package.label} today, where {row.summary}."
+
+
+def overruled_readme(reading: Reading, contents: Contents) -> Iterator[str]:
+    told, python = reading.readmes_python, short(contents.python)
+    if told and python and told != python and not contents.python_from:
+        yield f"The README makes an environment of Python {told}, which the pins of {reading.found.path} rule out. Make it {python}."
 
 
 def _with_no_other_in_sight(finding: Finding, report: Report) -> Finding:

@@ -1,43 +1,90 @@
-"""What a patch's new releases mean for the project's own code, which it does not edit."""
+"""What the releases that are installed mean for the project's own code, which no patch edits."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
+from envdoctor.choose.builds import fitting
+from envdoctor.choose.compatibility import Fit
+from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.matrix.package_rows import Removal
+from envdoctor.matrix.profile import PackageProfile
+from envdoctor.model.causes import Cause
+from envdoctor.model.findings import Change, Evidence, Finding, Remedy
+from envdoctor.model.requirement import satisfies
+from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import numbers, public
-from envdoctor.projects.survey import Survey
-from envdoctor.sources.project.tree import folder_of, tidy
-from envdoctor.sources.project.used_names import places_of
+from envdoctor.sources.project.contents import Contents, Held
+from envdoctor.sources.project.pip_lines import requirement_of
+from envdoctor.sources.project.used_names import OwnCode, Use
 
 
-def _releases(survey: Survey, catalog: Catalog) -> dict[str, str]:
-    """The newest of each package, among the ways to install that count."""
-    packages = (package for each in survey.deciding for package in each.report.facts.packages if package.version)
+@dataclass(frozen=True)
+class Loss:
+    profile: PackageProfile
+    version: str
+    name: str
+    row: Removal
+    uses: Sequence[Use]
+
+    @property
+    def summary(self) -> str:
+        first, *others = self.uses
+        more = f" and in {len(others)} more {'files' if others[1:] else 'file'}" if others else ""
+        return f"{self.profile.name} {self.version} has no {self.name}, which is used at {first.place}{more}"
+
+
+def _losses(releases: Mapping[str, str], code: OwnCode, catalog: Catalog) -> Iterator[Loss]:
+    for profile in (profile for profile in catalog if profile.name in releases):
+        version = releases[profile.name]
+        for row in (row for row in profile.rows(Removal) if (*numbers(version), 99) >= numbers(row.since)):
+            yield from (Loss(profile, version, name, row, uses) for name in row.names if (uses := code.uses_of(name)))
+
+
+def _finding(loss: Loss, held: Held, facts: Snapshot, matrix: Matrix) -> Finding:
+    cap, remedies = f"<{loss.row.since}", [Remedy(f"In that code, use {loss.row.instead}")]
+    own = requirement_of(held.line) if held.line else None
+    cap = ",".join((*(sign + bound for sign, bound in (own.clauses if own else ()) if sign[0] in ">!"), cap))
+    choices = fitting(loss.profile, facts, matrix, facts.python_version)
+    if any(fit is Fit.NATIVE and satisfies(build.pin, cap) for fit, build in choices):
+        pin = held.package.name + cap
+        remedies.append(Remedy(f"Or, ask for {pin}", "opt-in", change=Change("pip", (pin,))))
+    return Finding(
+        Cause.PACKAGE_MISMATCH,
+        "warning",
+        f"{loss.summary}. An installer would take that release today, and that file would fail on import",
+        (Evidence(held.package.name, loss.version, str(held.word.place)),),
+        tuple(remedies),
+        subject=loss.name,
+        location=held.word.place,
+    )
+
+
+def outgrown(contents: Contents, facts: Snapshot, code: OwnCode, matrix: Matrix) -> tuple[list[Finding], list[str]]:
+    """By lines with no pin. A name that only some function uses gets a note, as that may never be called."""
+    catalog = matrix.catalog
+    held = {catalog.family(name): each for name, each in contents.held.items() if each.line and not each.is_pinned}
+    releases = {name: public(each.package.version) for name, each in held.items() if each.package.version}
+    losses = list(_losses(releases, code, catalog))
+    findings = [_finding(loss, held[loss.profile.name], facts, matrix) for loss in losses if loss.uses[0].on_import]
+    return findings, [f"{loss.summary}." for loss in losses if not loss.uses[0].on_import]
+
+
+def _newest(snapshots: Sequence[Snapshot], catalog: Catalog) -> dict[str, str]:
+    packages = (package for facts in snapshots for package in facts.packages if package.version)
     ordered = sorted(packages, key=lambda package: numbers(package.version))
     return {catalog.family(each.name): public(each.version) for each in ordered if catalog.identify(each.name)}
 
 
-def left_to_its_authors(path: str, before: Survey, after: Survey, catalog: Catalog) -> Iterator[str]:
-    was, now = _releases(before, catalog), _releases(after, catalog)
-    profiles = [profile for profile in catalog if profile.name in now]
-    gone = {
-        name: (profile.name, row)
-        for profile in profiles
-        for row in profile.rows(Removal)
-        if (*numbers(now[profile.name]), 99) >= numbers(row.since)
-        for name in row.names
-    }
-    root = tidy(path) if os.path.isdir(path) else folder_of(path)
-    for name, (first, *others) in places_of(gone, root).items() if gone else ():
-        package, row = gone[name]
-        more = f" and {len(others)} more {'files' if others[1:] else 'file'}" if others else ""
-        yield (
-            f"The code needs an edit too: {package} {now[package]} has no {name}, which is used at {first}{more}. "
-            f"Use {row.instead}."
-        )
-    for name in (profile.name for profile in profiles if profile.is_main_framework and profile.name in was):
+def left_to_its_authors(
+    code: OwnCode, before: Sequence[Snapshot], after: Sequence[Snapshot], catalog: Catalog
+) -> Iterator[str]:
+    """By a patch."""
+    was, now = _newest(before, catalog), _newest(after, catalog)
+    for loss in _losses(now, code, catalog):
+        yield f"The code needs an edit too: {loss.summary}. Use {loss.row.instead}."
+    for name in (profile.name for profile in catalog if profile.is_main_framework and profile.name in was.keys() & now):
         if numbers(now[name]) > numbers(was[name]) and not f"{now[name]}.".startswith(f"{was[name]}."):
             yield f"The project's code has not been tried on {name} {now[name]}; its files asked for {was[name]}."

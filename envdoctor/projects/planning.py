@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from envdoctor.matrix.catalog import Catalog
@@ -14,12 +14,13 @@ from envdoctor.model.roles import Role
 from envdoctor.model.versions import short
 from envdoctor.plan.planner import PLAN_SCHEMA, Plan, Step
 from envdoctor.projects.file_remedies import for_files
-from envdoctor.projects.judging import Examiner, Judged
+from envdoctor.projects.judging import Examiner, Judged, overruled_readme
 from envdoctor.projects.own_code import left_to_its_authors
 from envdoctor.projects.patching import Patcher, as_remedy, is_worth_a_patch
 from envdoctor.projects.survey import Survey, read_part, report_of
 from envdoctor.projects.weighing import failing_alike
 from envdoctor.sources.project.tree import Tree, folder_of, tidy
+from envdoctor.sources.project.used_names import OwnCode
 
 _MOST_TRIES, _MOST_STEPS, _MOST_REFUSALS = 400, 20, 2
 _OF_THE_BUILD = (Cause.CPU_ONLY_BUILD, Cause.NO_KERNEL_FOR_GPU, Cause.DRIVER_TOO_OLD)
@@ -129,6 +130,13 @@ def _left_behind(before: Sequence[Survey], after: Sequence[Survey], catalog: Cat
     ]
 
 
+def _left_to_do(path: str, before: Survey, after: Survey, catalog: Catalog) -> Iterator[str]:
+    code = OwnCode(tidy(path) if os.path.isdir(path) else folder_of(path))
+    was, now = ([each.report.facts for each in survey.deciding] for survey in (before, after))
+    yield from left_to_its_authors(code, was, now, catalog)
+    yield from (note for each in after.deciding for note in overruled_readme(each.reading, each.contents))
+
+
 def _patch_part(path: str, tree: Tree, patcher: Patcher, steps: list[Step]) -> Survey:
     """Adds the steps that cure it, one finding at a time, since one edit may cure several."""
     examiner, tried, alike = patcher.examiner, set(), set[str]()
@@ -180,7 +188,7 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
     withheld = list(unsaid.items())[:_MOST_REFUSALS] if will_be == "error" else []
     refusals = (f"Not offered: {what}. Why: {why}" for what, why in withheld)
     parts = zip(paths, before, after, strict=True)
-    of_the_code = (note for part in parts for note in left_to_its_authors(*part, examiner.matrix.catalog))
+    of_the_code = (note for part in parts for note in _left_to_do(*part, examiner.matrix.catalog))
     return ProjectPlan(
         plan,
         originals,

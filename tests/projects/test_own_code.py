@@ -3,7 +3,7 @@
 import pytest
 
 from tests.helpers import write
-from tests.projects.helpers import NEW_CARD
+from tests.projects.helpers import NEW_CARD, patched
 
 OLD = {"requirements.txt": "torch==1.7.0\ntorchvision==0.8.1\n"}
 
@@ -44,6 +44,32 @@ def test_a_name_that_the_new_release_lacks_is_pointed_out(cli, code, name):
 def test_other_code_gets_only_the_general_caution(cli, code):
     text = said(cli, OLD | {"data.py": code})
     assert "needs an edit" not in text and "has not been tried on torch 2.7.1; its files asked for 1.7.0" in text
+
+
+SCRIPTED = "import torch\n\n@torch.jit.script\ndef gate(x):\n    return x\n"
+
+
+def test_an_open_line_is_held_below_the_release_on_which_an_import_would_fail(cli, check):
+    files = {"requirements.txt": "torch>=2.1\n", "lab/gate.py": SCRIPTED}
+    assert ("warning", "package-mismatch") in check(files, path=".", gpu="RTX 5090").faults
+    assert patched(cli, files) == "torch>=2.1,<2.16\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "torch\n", "tests/gate.py": SCRIPTED},
+        {"requirements.txt": "torch==2.15.0\n", "gate.py": SCRIPTED},
+        {"requirements.txt": "torch\n", "export.py": "import torch\ndef save(m):\n    torch.jit.trace(m)\n"},
+    ],
+)
+def test_code_that_may_never_run_there_gets_no_warning(check, files):
+    assert not check(files, path=".", gpu="RTX 5090").faults
+
+
+def test_no_cap_is_advised_under_which_the_card_has_no_build(check):
+    result = check({"requirements.txt": "torch\n", "data.py": "import torch._six\n"}, path=".", gpu="RTX 5090")
+    assert [each["summary"][:12] for each in result.json["findings"][0]["remedies"]] == ["In that code"]
 
 
 def test_nothing_is_said_with_no_patch(cli):

@@ -103,3 +103,8 @@ def test_a_command_whose_build_predates_the_card_excuses_nothing(check):
     files = {"requirements.txt": "jax==0.4.20", "README.md": f"pip install -r requirements.txt\npip install {command}"}
     assert not errors(check(files, path=".", gpu="RTX 3090"))
     assert errors(check(files, path=".", gpu="RTX 5090"))
+
+
+def test_a_python_that_the_patch_outgrows_is_pointed_out(cli):
+    write(".", {"requirements.txt": "jax[cuda12]==0.4.30\n", "README.md": "    conda create -n rl python=3.9\n"})
+    assert "rule out. Make it 3.10." in " ".join(cli("fix", ".", *NEW_CARD).out.split())

@@ -39,9 +39,10 @@ class Found:
     kind: Kind
     is_usual: bool = True  # it has the name and the place of the file that people take first
     main_file: str | None = None  # the usual requirements file, beside one that may add to it
+    project: str | None = None  # the folder that was named, if this installs it
 
 
-def own_folders(root: str) -> Iterator[str]:
+def _folders(root: str) -> Iterator[str]:
     level, count = [root], 0
     for _ in range(MAX_DEPTH + 1):
         level = level[: MAX_FOLDERS - count]
@@ -90,15 +91,26 @@ def _is_outdone(path: str, kind: Kind, beside: list[str], is_top: bool) -> bool:
     return bool(locks.get(kind, set()) & set(beside))
 
 
+def _words(relative: str) -> set[str]:
+    return set(re.split(r"[^a-z0-9]+", relative.lower()))
+
+
 def _is_for_others(relative: str, platform: str) -> bool:
-    words = set(re.split(r"[^a-z0-9]+", relative.lower()))
-    return bool(words & (_FOR_OTHER_WORK | _FOR_OTHER_PLATFORMS[platform]))
+    return bool(_words(relative) & (_FOR_OTHER_WORK | _FOR_OTHER_PLATFORMS[platform]))
+
+
+def python_files(root: str) -> Iterator[str]:
+    """Without tests, examples and the like."""
+    paths = (tidy(folder, name) for folder in _folders(root) for name in sorted(LOCAL_DISK.entries(folder)))
+    for path in (path for path in paths if path.endswith(".py") and os.path.isfile(path)):
+        if not _words(os.path.relpath(path, root)) & {*_FOR_OTHER_WORK, "example", "examples"}:
+            yield path
 
 
 def discover(root: str, platform: str) -> tuple[list[Found], list[str]]:
     """With the files that were passed over, as their names mark them for other hardware or other work."""
     found, passed_over = [], []
-    for folder in own_folders(root):
+    for folder in _folders(root):
         names = LOCAL_DISK.entries(folder)[: 5 * MAX_FOLDERS]
         for path in (tidy(folder, name) for name in names):
             kind = _kind_in_folder(path, folder == root, platform)
@@ -109,6 +121,7 @@ def discover(root: str, platform: str) -> tuple[list[Found], list[str]]:
             else:
                 is_usual = folder == root and bool(_USUAL_NAME.fullmatch(os.path.basename(path).lower()))
                 may_add = kind is Kind.REQUIREMENTS and folder == root and not is_usual and _MAIN_FILE in names
-                found.append(Found(path, kind, is_usual, tidy(root, _MAIN_FILE) if may_add else None))
+                main_file = tidy(root, _MAIN_FILE) if may_add else None
+                found.append(Found(path, kind, is_usual, main_file, root if is_usual else None))
     passed_over += [each.path for each in found[MAX_FILES:]]
     return sorted(found[:MAX_FILES], key=lambda each: list(Kind).index(each.kind)), passed_over

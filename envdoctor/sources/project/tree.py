@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from envdoctor.files import MIB, InputError, parse_toml, parse_yaml, read_text
 from envdoctor.matrix import Matrix
@@ -17,6 +17,7 @@ from envdoctor.model.versions import normalise
 MAX_FILE_BYTES, MAX_LOCK_BYTES = 2 * MIB, 64 * MIB
 MAX_INCLUDE_DEPTH, MAX_WORK = 20, 200_000
 LINES_A_COMMAND = 10  # what following one costs
+T = TypeVar("T")
 
 
 def tidy(*parts: str) -> str:
@@ -93,6 +94,14 @@ class Tree:
         if key not in self._documents:
             self._documents[key] = parse(key[1], path)
         return self._documents[key]
+
+    def once(self, make: Callable[[str], T], folder: str) -> T:
+        """For what no edit changes."""
+        key = (make.__name__, folder)
+        if key not in self._documents:
+            self._documents[key] = make(folder)
+        made: T = self._documents[key]
+        return made
 
     def upwards(self, folder: str) -> list[str]:
         """A folder, and those above it as far as the root."""

@@ -3,33 +3,45 @@
 from __future__ import annotations
 
 import ast
-import os
+import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
-from envdoctor.disk import LOCAL_DISK
 from envdoctor.files import MIB, InputError, read_text
 from envdoctor.model.location import Location
-from envdoctor.sources.project.discovery import own_folders
-from envdoctor.sources.project.tree import tidy
+from envdoctor.sources.project.discovery import python_files
 
-_MOST_FILES, _MOST_BYTES = 2000, MIB // 4
+_MOST_FILES, _MOST_PARSED = 2000, 30
+_MOST_BYTES, _MOST_IN_ALL = MIB // 4, 16 * MIB
 
 
-def _unguarded(module: ast.Module) -> Iterator[ast.AST]:
-    """Code that is written for several releases tries a name, or asks first."""
-    waiting: list[ast.AST] = [module]
+@dataclass(frozen=True)
+class Use:
+    place: Location
+    on_import: bool  # else only in some function or branch
+
+
+def _unguarded(module: ast.Module) -> Iterator[tuple[ast.AST, bool]]:
+    """With whether it runs on import. Code that is written for several releases tries a name, or asks first."""
+    waiting: list[tuple[ast.AST, bool]] = [(module, True)]
     while waiting:
-        node = waiting.pop()
-        if not (isinstance(node, ast.Try) or (isinstance(node, ast.If | ast.IfExp) and _asks_first(node.test))):
-            yield node
-            waiting.extend(ast.iter_child_nodes(node))
+        node, on_import = waiting.pop()
+        if isinstance(node, ast.Try) or (isinstance(node, ast.If | ast.IfExp) and _asks_first(node.test)):
+            continue
+        yield node, on_import
+        decorators = getattr(node, "decorator_list", ())
+        is_later = isinstance(node, ast.If | ast.IfExp | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+        waiting += [(each, on_import and (not is_later or each in decorators)) for each in ast.iter_child_nodes(node)]
 
 
 def _asks_first(test: ast.expr) -> bool:
-    words = (getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(test))
-    return any("version" in word.lower() or word in ("hasattr", "TYPE_CHECKING") for word in words)
+    words = {getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(test)}
+    has_version = any("version" in word.lower() for word in words)
+    return has_version or "TYPE_CHECKING" in words or ("hasattr" in words and "self" not in words)
 
 
 def _imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, ast.alias]]:
@@ -40,15 +52,15 @@ def _imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, ast.alia
             yield f"{node.module}.{alias.name}", alias
 
 
-def _uses(module: ast.Module) -> Iterator[tuple[str, int]]:
-    """Each imported or dotted name in full, with its line."""
-    nodes, bound = list(_unguarded(module)), dict[str, str]()
+def _uses(module: ast.Module) -> Iterator[tuple[str, int, bool]]:
+    """Each imported or dotted name in full, with its line and whether it runs on import."""
+    nodes, bound = dict(_unguarded(module)), dict[str, str]()
     for node in (node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)):
         for name, alias in _imported(node):
             top = name.partition(".")[0]
             is_plain = isinstance(node, ast.Import) and not alias.asname
             bound |= {top: top} if is_plain else {alias.asname or alias.name: name}
-            yield name, node.lineno
+            yield name, node.lineno, nodes[node]
     # Inner nodes come later in the walk, so in reverse each finds its owner's name.
     full: dict[ast.AST, str] = {}
     for each in reversed(nodes):
@@ -56,27 +68,57 @@ def _uses(module: ast.Module) -> Iterator[tuple[str, int]]:
             full[each] = bound[each.id]
         elif isinstance(each, ast.Attribute) and each.value in full:
             full[each] = f"{full[each.value]}.{each.attr}"
-            yield full[each], each.lineno
+            yield full[each], each.lineno, nodes[each]
 
 
-def _parsed(path: str, words: Collection[str]) -> ast.Module | None:
+def _parsed(text: str) -> ast.Module:
     try:
-        text = read_text(path, _MOST_BYTES)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(text) if any(word in text for word in words) else None
-    except (InputError, SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
 
 
-def places_of(names: Collection[str], root: str) -> dict[str, list[Location]]:
-    """The first use in each file."""
-    paths = (tidy(folder, entry) for folder in own_folders(root) for entry in sorted(LOCAL_DISK.entries(folder)))
-    words, places = {name.rpartition(".")[2] for name in names}, dict[str, list[Location]]()
-    for path in islice((path for path in paths if path.endswith(".py") and os.path.isfile(path)), _MOST_FILES):
-        module = _parsed(path, words)
-        uses = list(_uses(module)) if module else []
-        for name in names:
-            if lines := [line for used, line in uses if f"{used}.".startswith(f"{name}.")]:
-                places.setdefault(name, []).append(Location(path, min(lines)))
-    return places
+def _mentions(text: str, name: str) -> bool:
+    """Far cheaper than parsing, which few files are worth."""
+    package, (owner, last) = name.partition(".")[0], name.split(".")[-2:]
+    if last not in text or package not in text:
+        return False
+    is_renamed = f"{owner} as " in text
+    dotted = rf"\.{last}\b" if is_renamed else rf"{owner}\.{last}\b"
+    return bool(re.search(dotted, text) or re.search(rf"{owner} import [\w\s,(]{{0,400}}\b{last}\b", text))
+
+
+@dataclass
+class OwnCode:
+    root: str
+    _found: dict[str, list[Use]] = field(default_factory=dict)
+    _parsed: dict[str, list[tuple[str, int, bool]]] = field(default_factory=dict)
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        texts, room = {}, _MOST_IN_ALL
+        for path in islice(python_files(self.root), _MOST_FILES):
+            with suppress(InputError):
+                texts[path] = read_text(path, _MOST_BYTES)
+                room -= len(texts[path])
+            if room < 0:
+                break
+        return texts
+
+    def uses_of(self, name: str) -> list[Use]:
+        """One for each file; those that run on import come first."""
+        if name not in self._found:
+            uses = filter(None, (self._use(path, name) for path, text in self._texts.items() if _mentions(text, name)))
+            self._found[name] = sorted(uses, key=lambda use: not use.on_import)
+        return self._found[name]
+
+    def _use(self, path: str, name: str) -> Use | None:
+        if path not in self._parsed and len(self._parsed) < _MOST_PARSED:
+            self._parsed[path] = list(_uses(_parsed(self._texts[path])))
+        uses = self._parsed.get(path, ())
+        first = min(
+            ((not at_once, line) for used, line, at_once in uses if f"{used}.".startswith(f"{name}.")), default=None
+        )
+        return Use(Location(path, first[1]), not first[0]) if first else None
