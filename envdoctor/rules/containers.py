@@ -59,6 +59,28 @@ def image_starts(case: Case) -> Iterator[Finding]:
 
 
 @rule(needs=Need.PROJECT_FILES)
+def keeps_the_drivers_libcuda(case: Case) -> Iterator[Finding]:
+    """The toolkit's hook takes an image's newer libcuda without looking at the card (NVIDIA/nvidia-docker#1515)."""
+    snapshot, container = case.snapshot, case.snapshot.container
+    is_started = container and container.route != "none" and containers.passes_requirement(snapshot, case.matrix)
+    if not (container and is_started and container.has_compat and snapshot.os == "linux"):
+        return
+    if containers.is_newer_than_driver(snapshot, case.matrix) and containers.is_for_data_centres(snapshot) is False:
+        yield Finding(
+            cause=Cause.WRONG_LIBCUDA,
+            severity="warning",
+            summary=f"{container.image} starts, but brings a newer libcuda, which may be loaded and fails on a GeForce",
+            evidence=(Evidence(IMAGE, f"is for CUDA {short(container.cuda)}"), case.driver_evidence()),
+            remedies=(
+                Remedy(f"Use an image for CUDA {case.matrix.ceiling(snapshot.driver_version)} or earlier"),
+                Remedy("Or take it out of the image, with `RUN rm -rf /usr/local/cuda/compat`"),
+            ),
+            message="Error 804: forward compatibility was attempted on non supported HW",
+            subject=IMAGE,
+        )
+
+
+@rule(needs=Need.PROJECT_FILES)
 def is_given_a_card(case: Case) -> Iterator[Finding]:
     container, host = case.snapshot.container, case.snapshot.container_host
     if container and container.route == "none" and not (host and host.is_default_runtime):

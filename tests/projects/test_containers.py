@@ -260,3 +260,17 @@ def test_an_error_in_the_usual_file_names_the_image_that_works(cli):
     image = "FROM pytorch/pytorch:2.8.0-cuda12.8-cudnn9-runtime\n"
     write(".", {"requirements.txt": "torch==2.5.1\n", "docker/Dockerfile": image})
     assert "docker/Dockerfile is predicted to run" in " ".join(cli("check", ".", *hardware("RTX 5090")).out.split())
+
+
+@pytest.mark.parametrize(
+    ("gpu", "driver", "more", "warns"),
+    [
+        ("RTX 3090", "535", "", True),
+        ("RTX 3090", "550", "", False),
+        ("A100", "535", "", False),
+        ("RTX 3090", "535", "RUN rm -rf /usr/local/cuda/compat\n", False),
+    ],
+)
+def test_an_images_newer_libcuda_may_be_loaded_on_a_geforce(check, gpu, driver, more, warns):
+    result = check({"Dockerfile": f"FROM nvidia/cuda:12.4.1-runtime-ubuntu22.04\n{more}"}, gpu=gpu, driver=driver)
+    assert (("warning", "wrong-libcuda") in result.faults) is warns
