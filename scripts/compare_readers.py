@@ -1,6 +1,6 @@
 """Holds our Dockerfile and Compose readers against Docker's own parser and `docker-compose config`.
 
-python scripts/compare_readers.py LAB FOLDER
+python scripts/compare_readers.py LAB/containers FOLDER
 """
 
 import json
