@@ -329,3 +329,8 @@ def test_with_no_solver_a_moved_framework_comes_as_a_wheel_beside_old_conda_pins
 def test_headers_of_the_earlier_cuda_are_pointed_out(repair):
     text = file_of(["python=3.12", "cuda-version=12.6", "cuda-cudart-dev"], ["torch==2.14.1+cu126"], ["conda-forge"])
     assert "headers stay at cuda-version=12.6" in " ".join(repair(text, **BLACKWELL).err.split())
+
+
+def test_numpy_follows_torch_as_far_as_its_tensorboard_writer_needs(repair):
+    text = file_of(["python=3.9"], ["torch==1.7.1", "numpy==1.19.3", "tensorboard==2.2.1"], ["conda-forge"])
+    assert "numpy>=1.20,<1.21" in specs(repair(text, **BLACKWELL))
