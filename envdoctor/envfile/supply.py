@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
+from envdoctor.envfile.leftovers import is_part_of_cuda
 from envdoctor.envfile.library_path import LIBRARY_PATH, library_path, wheel_folder
 from envdoctor.matrix.package_rows import Trait
 from envdoctor.matrix.profile import PackageProfile
@@ -43,7 +44,9 @@ class Supply:
                 continue
             if not self._gets_them(package, profile):
                 cudnn = f" and cuDNN {major(package.cudnn)}" if package.cudnn else ""
-                yield Lack(package, f"{package.label} needs CUDA {major(package.cuda)}{cudnn}, which nothing brings")
+                has_some = any(is_part_of_cuda(entry.name) for entry in self.draft.live())
+                lack = "and the file does not bring all of that" if has_some else "which nothing brings"
+                yield Lack(package, f"{package.label} needs CUDA {major(package.cuda)}{cudnn}, {lack}")
             elif LIBRARY_PATH in self.draft.specs(Section.VARIABLES):
                 continue
             elif folders := self._overlooked_wheels(package, profile):
