@@ -18,7 +18,7 @@ from envdoctor.sources.declared import FORGE, Forecast
 OFTEN_FROM_CONDA = ("numpy", "scipy", "setuptools", "protobuf", "h5py", "mkl", "pillow", "packaging", "requests")
 # conda-forge builds a framework and its companions against the newest of these, or of the libraries under them.
 _SHARING_LIBRARIES = re.compile(
-    r"pillow|scipy|scikit-(image|learn)|matplotlib(-base)?|(py-|lib)?opencv|ffmpeg|jpeg|libpng|libtiff|mkl|h5py|hdf5"
+    r"pillow|scipy|scikit-(image|learn)|matplotlib(-base)?|ffmpeg|jpeg|libpng|libtiff|mkl|h5py|hdf5"
     r"|(lib)?protobuf|grpcio|pyarrow"
 )
 
@@ -74,13 +74,16 @@ class UnsolvedConda:
     def _beside_older_builds(self) -> Iterator[Fault]:
         """Only a solver can tell whether a later build of ours goes with such pins. A wheel needs nothing of them."""
         lines = self.draft.live(Section.CONDA)
-        theirs = (entry for entry in lines if not entry.is_ours and _SHARING_LIBRARIES.fullmatch(entry.name))
+        theirs = (entry for entry in lines if not entry.is_ours and self._shares_libraries(entry.name))
         pinned = next((entry for entry in theirs if entry.requirement and entry.requirement.series), None)
         ours = {self._catalog.family(entry.name) for entry in lines if entry.is_ours}
         for package in self._frameworks if pinned and self.draft.has_moved else ():
             profile = self._catalog.identify(package.name)
             if pinned and profile and profile.name in ours and self.forecast.channel_of(profile) == FORGE:
                 yield Fault(f"no solver has said that {FORGE}'s {package.label} goes with {pinned.spec}", profile.name)
+
+    def _shares_libraries(self, name: str) -> bool:
+        return bool(_SHARING_LIBRARIES.fullmatch(name)) or self._catalog.role_of(name) is Role.LIBRARY
 
     def _built_for_another_system(self, answer: Solved) -> Iterator[Fault]:
         """conda's builds of one release differ between systems, and so do their bounds on an export's other pins."""

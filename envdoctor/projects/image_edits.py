@@ -23,9 +23,7 @@ from envdoctor.sources.project.words import Word
 
 _Cure = tuple[str, Callable[[Rewriting], bool]]
 _MOST_TAGS = 6
-_FOR_PYTHON_2 = re.compile(
-    r"(?<=\s)python-(?=(opengl|dev|pip|numpy|scipy|opencv|tk|setuptools|wheel|matplotlib)(\s|$))"
-)
+_FOR_PYTHON_2 = ("opengl", "dev", "pip", "numpy", "scipy", "tk", "setuptools", "wheel", "matplotlib")
 _FIRST_CLOSED_TO_PIP = (3, 11)  # from this Python on, pip refuses to install into a system's own
 _FIRST_WITH_EVERY_VARIANT = (2, 1)  # earlier releases of a framework have an image for only some of their CUDAs
 
@@ -88,16 +86,22 @@ def on_newer_system(reference: Word, python: str, matrix: Matrix) -> Iterator[_C
     )
     for tag, system in islice(tags, 1):
         summary, rewrite = _retagged(reference, image, tag.removesuffix(own) + system, matrix)
-        yield f"{summary}, whose Python is {suitable[system]}", partial(_with_python_3_packages, rewrite, reference)
+        yield (
+            f"{summary}, whose Python is {suitable[system]}",
+            partial(_with_python_3_packages, rewrite, reference, matrix),
+        )
 
 
-def _with_python_3_packages(rewrite: Callable[[Rewriting], bool], reference: Word, rewriting: Rewriting) -> bool:
+def _with_python_3_packages(
+    rewrite: Callable[[Rewriting], bool], reference: Word, matrix: Matrix, rewriting: Rewriting
+) -> bool:
     """Later systems have dropped those for Python 2, and apt stops at one."""
+    names = "|".join(map(re.escape, (*_FOR_PYTHON_2, *(profile.name for profile in matrix.catalog))))
     is_in_apt = False
     for place in _stage_of(reference, rewriting):
         line = rewriting.line(place)
         if is_in_apt := is_in_apt or bool(re.search(r"\bapt(-get)? .*install", line)):
-            rewriting.put(place, _FOR_PYTHON_2.sub("python3-", line))
+            rewriting.put(place, re.sub(rf"(?<=\s)python-(?=({names})(\s|$))", "python3-", line))
         is_in_apt = is_in_apt and line.rstrip().endswith("\\")
     return rewrite(rewriting)
 

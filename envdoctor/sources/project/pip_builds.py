@@ -19,7 +19,7 @@ from envdoctor.sources.project.steps import Line
 from envdoctor.sources.releases import Pick
 
 NVIDIAS_FOR_LINUX = re.compile(
-    r"(nvidia-(nccl|nvshmem)|cuml|cugraph|cuvs|cucim|cuspatial|pylibraft|rmm|cuequivariance-ops(-torch)?)-cu\d+"
+    r"(nvidia-(nccl|nvshmem)|cuml|cugraph|cuvs|cucim|cuspatial|pylibraft|rmm|cuequivariance-ops(-[a-z]+)?)-cu\d+"
 )
 
 
