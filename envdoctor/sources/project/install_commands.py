@@ -44,7 +44,7 @@ _INDEX_VARIABLES = {
     "--find-links": ("PIP_FIND_LINKS", "UV_FIND_LINKS"),
 }
 _NAME_AN_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_SYSTEM_PYTHON", "UV_PYTHON", "UV_CONFIG_FILE")
-_NOT_THERE = "it is not in the project as the install would find it"
+_NOT_THERE = "it is not in the project as the install would find it, or a command edits it first"
 
 
 def pip(bench: Workbench, command: Word, words: Sequence[Word], installer: s.Installer = "pip") -> Iterator[Step]:

@@ -153,7 +153,11 @@ class Gathering:
         if path and self.context.tree.is_file(path):
             self.add_file(path, is_constraint)
             return
-        why = "nothing is fetched" if "://" in name.text else "it is not in the project as the install would find it"
+        why = (
+            "nothing is fetched"
+            if "://" in name.text
+            else "it is not in the project as the install would find it, or a command edits it first"
+        )
         self.gaps.append(Unfollowed(name.shown, why, name.place, "no" if is_constraint else "replaces"))
 
     def add_file(self, path: str, is_constraint: bool = False) -> None:
