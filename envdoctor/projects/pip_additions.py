@@ -25,6 +25,15 @@ def swap_index(rewriting: Rewriting, address: Word, old: str, new: str) -> bool:
     return rewriting.replace(places, rf"(?<=/){re.escape(old)}\b", new) or swap_variant(rewriting, address, old, new)
 
 
+def swap_uvs_index(rewriting: Rewriting, file: str, new: str) -> None:
+    """pip passes over a manifest's one CUDA index, but uv and Poetry would take the new release from it."""
+    lines = enumerate(rewriting.tree.text(file).split("\n") if file.endswith("pyproject.toml") else (), 1)
+    addresses = ((number, re.match(r"""\s*url\s*=.*/whl/(cu\d+)/?["']""", line)) for number, line in lines)
+    found = [(Location(file, number), address[1]) for number, address in addresses if address]
+    for place, old in found if len(found) == 1 else ():
+        rewriting.replace([place], rf"(?<=/){old}\b", new)
+
+
 def swap_variant(rewriting: Rewriting, word: Word, old: str, new: str) -> bool:
     """A variable may hold `cu118`, `118` or `11.8`."""
     spellings = [(old, new)]

@@ -23,7 +23,7 @@ from envdoctor.projects.own_pins import (
     has_wheels_of_its_own,
     nearest_to,
 )
-from envdoctor.projects.pip_additions import Additions, swap_index, swap_variant
+from envdoctor.projects.pip_additions import Additions, swap_index, swap_uvs_index, swap_variant
 from envdoctor.projects.python_edits import raise_python_floor
 from envdoctor.projects.rewriting import Rewriting, is_script
 from envdoctor.sources.project.contents import Held
@@ -90,6 +90,8 @@ class PipEdit:
             return False
         if change.index and not old and not self._new.add_index(change.index, pins):
             return False
+        if new and not old:
+            swap_uvs_index(self.rewriting, self.anchor.word.place.file, new)
         keeps_tags = not (index and index.comes_first) and not self._new.is_manifest
         is_made = all(self._pin(pin, change, new if old else None, keeps_tags) for pin in pins)
         return (

@@ -108,3 +108,31 @@ def test_a_command_whose_build_predates_the_card_excuses_nothing(check):
 def test_a_python_that_the_patch_outgrows_is_pointed_out(cli):
     write(".", {"requirements.txt": "jax[cuda12]==0.4.30\n", "README.md": "    conda create -n rl python=3.9\n"})
     assert "rule out. Make it 3.10." in " ".join(cli("fix", ".", *NEW_CARD).out.split())
+
+
+FOR_UV = {
+    "pyproject.toml": f"""[project]
+name = "lab"
+version = "1"
+dependencies = ["torch==2.6.0"]
+[tool.uv.sources]
+torch = {{ index = "gpu" }}
+[[tool.uv.index]]
+name = "gpu"
+url = "{INDEX}cu126"
+explicit = true
+""",
+    "README.md": "    pip install -e .\n",
+}
+
+
+def test_its_pip_command_gets_the_cpu_build_on_windows_where_only_uv_knows_the_index(check):
+    assert not check(FOR_UV, path=".").faults
+    assert ("warning", "cpu-only-build") in check(FOR_UV, path=".", platform="win-64").faults
+
+
+def test_a_patch_for_pip_takes_uvs_index_along(cli):
+    image = "FROM python:3.11\nCOPY . .\nRUN pip install .\n"
+    write(".", FOR_UV | {"Dockerfile": image})
+    cli("fix", "Dockerfile", *NEW_CARD, "--apply", "--yes")
+    assert f'url = "{INDEX}cu128"' in Path("pyproject.toml").read_text()

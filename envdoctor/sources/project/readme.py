@@ -26,6 +26,7 @@ NEW_ENVIRONMENT = re.compile(
     r"(?:(?:conda|mamba) create .{0,200}?python ?==? ?|uv venv .{0,200}?(?:--python|-p)[ =])(3\.\d+)"
 )
 _FROM_A_FILE = re.compile(r"((?:conda|mamba) env create(?: [^`\n#]{1,200})?)")
+_SOURCES = re.compile(r"^\[\[tool\.(uv\.index|poetry\.source)\]\]", re.M)
 _FOR_OTHER_HARDWARE = re.compile(r"cpu|rocm|xpu|tpu|directml|metal|macos|musa|npu\b", re.I)
 _TO_BE_FILLED_IN = re.compile(r"[${}]|<[a-z]|\.\.\.|xx", re.I)
 
@@ -72,14 +73,20 @@ def _own_installs(text: str) -> list[re.Match[str]]:
     return list(first.values())
 
 
+def _has_sources_that_pip_ignores(context: Context, readme: str) -> bool:
+    manifest = tidy(folder_of(readme), "pyproject.toml")
+    return context.tree.is_file(manifest) and bool(_SOURCES.search(context.tree.text(manifest)))
+
+
 def read_readme(context: Context, path: str) -> list[Setup]:
     """Each command is a way to install, as a README lists them for different machines. The project's own goes with each."""
     text, setups = context.tree.text(path), list[Setup]()
     own = _own_installs(text)
-    for found in islice(_commands(text, context.catalog), _MOST_COMMANDS):
+    commands = list(islice(_commands(text, context.catalog), _MOST_COMMANDS))
+    for found in commands or (own[:1] if _has_sources_that_pip_ignores(context, path) else ()):
         shell = Shell(Workbench(context, bases=context.tree.upwards(folder_of(path))))
         created = _environment_before(found, context, path)
-        for command in sorted((*created, found, *own), key=re.Match.start):
+        for command in sorted({*created, found, *own}, key=re.Match.start):
             _run(shell, path, command)
         pythons = [f"=={python}.*" for python in NEW_ENVIRONMENT.findall(text, 0, found.start()) if not created]
         steps, is_optional = tuple(shell.bench.steps), bool(setups)
