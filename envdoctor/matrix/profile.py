@@ -136,10 +136,10 @@ class PackageProfile:
 
     def break_between(self, old: str | None, new: str | None) -> str | None:
         """What a program loses by that move, if its interface changes on the way."""
-        row = self.trait(Trait.NEW_INTERFACE, new)
-        if not (row and numbers(old)) or self.trait(Trait.NEW_INTERFACE, old):
-            return None
-        return row.summary or f"code written for {self.title} {numbers(old)[0]} will break"
+        rows = (row for row in self.rows(TraitRow) if row.trait is Trait.NEW_INTERFACE and numbers(old))
+        crossed = (row for row in rows if within(new, row.versions or "0-") and not within(old, row.versions or "0-"))
+        losses = [row.summary or f"code written for {self.title} {numbers(old)[0]} will break" for row in crossed]
+        return ", and ".join(losses) or None
 
     def forge_lacks(self, version: str | None) -> bool:
         """A series is lacking only if all of its releases are."""

@@ -87,4 +87,4 @@ def left_to_its_authors(
         yield f"The code needs an edit too: {loss.summary}. Use {loss.row.instead}."
     for name in (profile.name for profile in catalog if profile.is_main_framework and profile.name in was.keys() & now):
         if numbers(now[name]) > numbers(was[name]) and not f"{now[name]}.".startswith(f"{was[name]}."):
-            yield f"The project's code has not been tried on {name} {now[name]}; its files asked for {was[name]}."
+            yield f"The project's code has not been tried on {name} {now[name]}; before the patch the files led to {was[name]}."

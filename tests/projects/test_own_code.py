@@ -43,7 +43,10 @@ def test_a_name_that_the_new_release_lacks_is_pointed_out(cli, code, name):
 )
 def test_other_code_gets_only_the_general_caution(cli, code):
     text = said(cli, OLD | {"data.py": code})
-    assert "needs an edit" not in text and "has not been tried on torch 2.7.1; its files asked for 1.7.0" in text
+    assert (
+        "needs an edit" not in text
+        and "has not been tried on torch 2.7.1; before the patch the files led to 1.7.0" in text
+    )
 
 
 SCRIPTED = "import torch\n\n@torch.jit.script\ndef gate(x):\n    return x\n"
@@ -74,3 +77,9 @@ def test_no_cap_is_advised_under_which_the_card_has_no_build(check):
 
 def test_nothing_is_said_with_no_patch(cli):
     assert "code" not in said(cli, {"requirements.txt": "torch==2.8.0\n", "data.py": "import torch._six\n"})
+
+
+@pytest.mark.parametrize(("line", "change"), [("torch==1.7.1", "weights_only=False"), ("tensorflow==2.1.0", "Keras 3")])
+def test_a_well_known_change_of_behaviour_on_the_way_is_named(cli, line, change):
+    text = f"channels: [conda-forge]\ndependencies:\n- python=3.7\n- pip\n- pip:\n  - {line}\n"
+    assert change in said(cli, {"environment.yml": text})
