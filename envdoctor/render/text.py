@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from envdoctor.matrix.catalog import UNLISTED
 from envdoctor.model.causes import Cause
 from envdoctor.model.containers import IMAGE
-from envdoctor.model.findings import Finding, Remedy, Report
+from envdoctor.model.findings import Finding, Remedy, Report, SetupVerdict
 from envdoctor.model.provenance import Origin
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, REFUSED_BY
@@ -23,6 +23,11 @@ _STOP_A_PROJECT = (Cause.PACKAGE_MISMATCH, Cause.PLATFORM_UNSUPPORTED, Cause.BUI
 _KEEP_OFF_THE_GPU = (Cause.NO_KERNEL_FOR_GPU, Cause.DRIVER_TOO_OLD, Cause.LIBRARY_MISSING, Cause.CPU_ONLY_BUILD)
 
 
+def _may_stop(finding: Finding, setup: SetupVerdict) -> bool:
+    is_its_own = finding.summary == setup.summary or (finding.location and finding.location.file == setup.file)
+    return bool(is_its_own and setup.verdict == finding.severity == "warning" and finding.cause in _STOP_A_PROJECT)
+
+
 def headline(report: Report) -> str:
     if report.verdict == "unknown":
         return _unknown_headline(report)
@@ -34,6 +39,10 @@ def headline(report: Report) -> str:
         way = f" ({', '.join(filter(None, (working.file, working.variant)))})" if working else ""
         if working and any(_may_crash(each) and each.summary == working.summary for each in report.findings):
             return f"GPU work may fail with one way to install{way}, and will with another: see the list below."
+        if working and any(_may_stop(each, working) for each in report.findings):
+            return (
+                f"One way to install{way} may run once its warnings are seen to; another will not: see the list below."
+            )
         return f"One way to install{way} is predicted to run here, but not every one: see the list below."
     if report.verdict == "ok" and any(setup.verdict == "unknown" for setup in report.setups):
         return "One way to install is predicted to run here; another could not be judged: see the list below."

@@ -71,3 +71,13 @@ def test_conda_leaves_out_all_pip_blocks_but_the_last(check):
     assert summary.endswith(f"leaves out {TORCH}")
     assert not stops(check({"environment.yml": f"{file}  - {TORCH}\n"}))
     assert not stops(check({"install.sh": "micromamba create -f environment.yml", "environment.yml": file}))
+
+
+def test_another_frameworks_index_does_not_bring_back_a_withdrawn_release(check):
+    lines = "--extra-index-url https://download.pytorch.org/whl/cu128\njax==0.4.8\njaxlib==0.4.7\n"
+    assert ("warning", "build-setup") in check({"requirements.txt": lines}).faults
+
+
+def test_a_way_whose_install_may_stop_is_not_predicted_to_run(cli):
+    write(".", {"requirements.txt": "torch==2.0.1\n", "requirements-new.txt": "torch==2.8.0\nnumpy=2.2\n"})
+    assert "is predicted to run" not in cli("check", ".", *hardware("RTX 5090")).out.splitlines()[0]

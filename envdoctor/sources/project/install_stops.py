@@ -23,7 +23,7 @@ from envdoctor.model.roles import Role
 from envdoctor.sources.project.contents import Contents
 from envdoctor.sources.project.markers import admitted_pythons
 from envdoctor.sources.project.pip_lines import applies, requirement_of
-from envdoctor.sources.project.steps import PipInstall, Step
+from envdoctor.sources.project.steps import Index, PipInstall, Step
 
 _SUBJECT = "the install of "
 _ONLY_FROM_A_PAGE = (Trait.HAS_EXTRA, Trait.EXTRA_NEEDS_PAGE)
@@ -55,13 +55,20 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
             own = requirement_of(line) if "@" not in line.spec.text else None
             if own is None or own.name in contents.conda_specs or own.name in step.is_let_build:
                 continue
-            may_be_elsewhere = bool(step.indexes or line.index)
+            may_be_elsewhere = bool(line.index) or any(_may_hold(each, own.name, matrix) for each in step.indexes)
             if (
                 (found := _does_not_build(own, rows) or (None if may_be_elsewhere else _is_withdrawn(own, matrix)))
                 or not may_be_elsewhere
                 and (found := _lacks_its_page(own, contents, matrix))
             ):
                 yield _finding(found, own.name, line.spec.place)
+
+
+def _may_hold(index: Index, name: str, matrix: Matrix) -> bool:
+    """One framework's own index has no releases of another."""
+    owners = (each for each in matrix.catalog if each.has_variants and each.shipped.index)
+    owner = next((each for each in owners if index.address.text.startswith(each.shipped.index or "")), None)
+    return owner is None or owner.name == matrix.catalog.family(name) or not matrix.catalog.identify(name)
 
 
 def _passed_over_by_conda(installs: Sequence[PipInstall]) -> Iterator[Finding]:
