@@ -381,3 +381,10 @@ def test_a_list_frozen_on_linux_keeps_nvidias_wheels_for_linux(cli):
     lines = "nvidia-cudnn-cu12==8.9.2.26\nnvidia-nccl-cu12==2.19.3\ntriton==2.2.0\ntorch==2.2.1\n"
     text = patched(cli, {"requirements.txt": lines}, *hardware("RTX 3060"), "--platform", "win-64")
     assert text.count('; sys_platform == "linux"') == 3 and "torch==2.2.1+cu121" in text
+
+
+def test_a_list_that_hatch_takes_for_the_projects_dependencies_gets_no_index(cli):
+    manifest = '[project]\nname = "lab"\nversion = "1"\ndynamic = ["dependencies"]\n'
+    manifest += '[tool.hatch.metadata.hooks.requirements_txt]\nfiles = ["requirements.in"]\n'
+    text = patched(cli, {"requirements.in": "torch>=2.3.1\n", "pyproject.toml": manifest}, *hardware("V100", "535"))
+    assert "index-url" not in text and "<=" in text

@@ -169,7 +169,7 @@ def is_read_as_metadata(path: str, tree: Tree) -> bool:
     readers = {
         "setup.py": rf"""["'/]{name}["']""",
         "setup.cfg": rf"file: *{name}",
-        "pyproject.toml": rf"""\bfile *= *\[?["']{name}""",
+        "pyproject.toml": rf"""\bfiles? *= *(\[[^\]]{{0,400}})?["']{name}""",
     }
     files = {tidy(folder_of(path), reader): pattern for reader, pattern in readers.items()}
     return any(tree.is_file(file) and re.search(pattern, tree.text(file)) for file, pattern in files.items())
