@@ -106,6 +106,11 @@ class Requirement:
         return next((bound.removesuffix(".*") for sign, bound in self.clauses if sign in ("==", "===")), None)
 
     @property
+    def floors(self) -> list[str]:
+        """The clauses that stay when it gets another cap: lower bounds and exclusions."""
+        return [sign + bound for sign, bound in self.clauses if sign[0] in ">!"]
+
+    @property
     def is_capped(self) -> bool:
         return any(sign in ("==", "===", "<", "<=", "~=") for sign, _ in self.clauses)
 

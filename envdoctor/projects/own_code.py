@@ -44,9 +44,9 @@ def _losses(releases: Mapping[str, str], code: OwnCode, catalog: Catalog) -> Ite
 
 
 def _finding(loss: Loss, held: Held, facts: Snapshot, matrix: Matrix) -> Finding:
-    cap, remedies = f"<{loss.row.since}", [Remedy(f"In that code, use {loss.row.instead}")]
+    remedies = [Remedy(f"In that code, use {loss.row.instead}")]
     own = requirement_of(held.line) if held.line else None
-    cap = ",".join((*(sign + bound for sign, bound in (own.clauses if own else ()) if sign[0] in ">!"), cap))
+    cap = ",".join((*(own.floors if own else ()), f"<{loss.row.since}"))
     choices = fitting(loss.profile, facts, matrix, facts.python_version)
     if any(fit is Fit.NATIVE and satisfies(build.pin, cap) for fit, build in choices):
         pin = held.package.name + cap

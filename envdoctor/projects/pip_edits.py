@@ -326,11 +326,7 @@ class PipEdit:
         is_step_back = numbers(public(pin.exact)) < numbers(public(held.package.version))
         if not (is_step_back or self.capping is Capping.ALWAYS):
             return None
-        floors = [
-            sign + bound
-            for sign, bound in (own.clauses if own else ())
-            if sign[0] in ">!" and satisfies(pin.exact, sign + bound)
-        ]
+        floors = [floor for floor in (own.floors if own else ()) if satisfies(pin.exact, floor)]
         return replace(pin, specifier=",".join([*floors, f"<={public(pin.exact)}"]))
 
     def _has_variants(self, pin: Requirement) -> bool:

@@ -17,7 +17,7 @@ from envdoctor.sources.project.environment import environment_steps
 from envdoctor.sources.project.pip_locks import poetry_step
 from envdoctor.sources.project.pixi_manifest import PixiManifest
 from envdoctor.sources.project.pyproject import Manifest
-from envdoctor.sources.project.requirements import Gathering, logical_lines
+from envdoctor.sources.project.requirements import NOT_THERE, Gathering, logical_lines
 from envdoctor.sources.project.steps import Step
 from envdoctor.sources.project.tree import tidy
 from envdoctor.sources.project.uv_lock import UvLock
@@ -44,7 +44,6 @@ _INDEX_VARIABLES = {
     "--find-links": ("PIP_FIND_LINKS", "UV_FIND_LINKS"),
 }
 _NAME_AN_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_SYSTEM_PYTHON", "UV_PYTHON", "UV_CONFIG_FILE")
-_NOT_THERE = "it is not in the project as the install would find it, or a command edits it first"
 
 
 def pip(bench: Workbench, command: Word, words: Sequence[Word], installer: s.Installer = "pip") -> Iterator[Step]:
@@ -128,7 +127,7 @@ def _unknown_choice(command: Word, arguments: Arguments) -> s.Unfollowed | None:
 def _from_manifest(bench: Workbench, command: Word, arguments: Arguments, groups: list[str]) -> Iterator[Step]:
     path = _in_project(bench, arguments, "pyproject.toml")
     if path is None:
-        yield s.Unfollowed("pyproject.toml", _NOT_THERE, command.place)
+        yield s.Unfollowed("pyproject.toml", NOT_THERE, command.place)
         return
     manifest = Manifest(bench.context, path)
     bench.context.followed.add(path)
@@ -236,7 +235,7 @@ def _sees_driver(bench: Workbench) -> bool:
 def _conda_file(bench: Workbench, name: Word, channels: tuple[str, ...], by_conda: bool = True) -> Iterator[Step]:
     context, path = bench.context, bench.find(name.text)
     if path is None or not context.tree.is_file(path):
-        yield from (s.Unfollowed(name.shown, _NOT_THERE, name.place, "replaces"), s.Unseen("cuda"))
+        yield from (s.Unfollowed(name.shown, NOT_THERE, name.place, "replaces"), s.Unseen("cuda"))
     elif re.search(r"lock\.ya?ml$", path):
         yield conda_lock_step(context, path)
     elif path.endswith((".yml", ".yaml")):

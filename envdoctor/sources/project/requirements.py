@@ -23,6 +23,7 @@ _FROM_GIT = re.compile(r"(?:[\w.-]+(?:\[([\w, .-]*)\])? *@ *)?git\+(\w+://(?:git
 _PLAIN = re.compile(r"[A-Za-z][\w.-]*([<>=~]=\d+(\.\d+)*)?")
 _NO_NAMED_PACKAGE = re.compile(r"^[-.]|[/\\@\0]|\.(whl|zip|gz)\b")
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
+NOT_THERE = "it is not in the project as the install would find it, or a command edits it first"
 _NOT_RUN = "its setup.py works that out as a program, and none is run"
 _INDEXES = ("-i", "--index-url", "--default-index", "--index", "--extra-index-url")
 _TRAILING_OPTION = re.compile(r"\s(?=(?:-[if]|--(?:extra-)?index-url|--find-links)[= ])")
@@ -153,11 +154,7 @@ class Gathering:
         if path and self.context.tree.is_file(path):
             self.add_file(path, is_constraint)
             return
-        why = (
-            "nothing is fetched"
-            if "://" in name.text
-            else "it is not in the project as the install would find it, or a command edits it first"
-        )
+        why = "nothing is fetched" if "://" in name.text else NOT_THERE
         self.gaps.append(Unfollowed(name.shown, why, name.place, "no" if is_constraint else "replaces"))
 
     def add_file(self, path: str, is_constraint: bool = False) -> None:
