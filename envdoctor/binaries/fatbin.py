@@ -28,9 +28,24 @@ class GpuCode:
 
 
 def read_gpu_code(reader: Reader, image: Image) -> GpuCode:
+    linked, relocatable = image.section(".nv_fatbin", ".nv_fatb"), image.section("__nv_relfatbin", "__nv_rel")
+    code = _read_section(reader, *(linked if linked[1] else relocatable))
+    if linked[1] and relocatable[1]:
+        _add_linkable_ptx(code, _read_section(reader, *relocatable))
+    return code
+
+
+def _add_linkable_ptx(code: GpuCode, parts: GpuCode) -> None:
+    """With -rdc the PTX stays in the parts. The driver links those anew for another card, if every one has PTX."""
+    offers = [arch.ordered(name for name in held.split() if name.startswith("compute_")) for held in parts.containers]
+    if offers and all(offers):
+        common = arch.ordered(offer[0] for offer in offers)[-1]
+        code.containers[common] += 1
+        code.ptx_version = max(filter(None, (code.ptx_version, parts.ptx_version)))
+
+
+def _read_section(reader: Reader, offset: int, size: int) -> GpuCode:
     code, budget = GpuCode(), MAX_ENTRIES
-    # Relocatable code counts only in objects that have not been device-linked yet.
-    offset, size = image.section(".nv_fatbin", ".nv_fatb", "__nv_relfatbin")
     end = offset + size
     if end > reader.size:
         raise BadBinary("it is cut short: its GPU code lies past its end")

@@ -228,3 +228,11 @@ def test_the_windows_search_order(tmp_path):
 
     assert order(True) == ["its own folder", "System32", "PATH"]
     assert order(False) == ["its own folder", "System32"]  # Python 3.8 and later
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [("sm_75", ("error", "no-kernel-for-gpu")), ("[sm_75,compute_75]", ("warning", "ptx-jit-only"))],
+)
+def test_separately_compiled_code_keeps_its_ptx_apart(compile_cuda, judge_file, code, expected):
+    assert judge_file(compile_cuda("-rdc=true", f"-gencode=arch=compute_75,code={code}")).faults == [expected]
