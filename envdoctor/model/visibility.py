@@ -9,17 +9,21 @@ from dataclasses import replace
 from envdoctor.model import arch
 from envdoctor.model.snapshot import Gpu
 
-MASK = "CUDA_VISIBLE_DEVICES"
+MASK, ORDER = "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"
+ORDERS = ("FASTEST_FIRST", "PCI_BUS_ID")
+_BY_UUID = ("GPU-", "MIG-")
 
 
 def cuda_order(gpus: Sequence[Gpu], variables: Mapping[str, str]) -> list[Gpu]:
     """By default CUDA puts the fastest card first; the newest architecture is our estimate of that."""
-    if variables.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
+    if variables.get(ORDER) == "PCI_BUS_ID":
         return list(gpus)
     return sorted(gpus, key=lambda gpu: -arch.number(gpu.compute_capability))
 
 
 def _select(entry: str, ordered: Sequence[Gpu]) -> Gpu | None:
+    if entry in _BY_UUID or (entry.startswith("MIG-GPU-") and "/" not in entry):
+        return None
     if entry.startswith(("GPU-", "MIG-GPU-")):
         prefix = entry.removeprefix("MIG-").partition("/")[0].lower()
         matches = [gpu for gpu in ordered if (gpu.uuid or "").lower().startswith(prefix)]
@@ -38,9 +42,10 @@ def read_mask(gpus: Sequence[Gpu], variables: Mapping[str, str]) -> tuple[list[G
     if MASK not in variables:
         return ordered, None
     chosen: list[Gpu] = []
-    for entry in (entry.strip() for entry in variables[MASK].split(",")):
+    entries = [entry.strip() for entry in variables[MASK].split(",")]
+    for entry in entries:
         gpu = _select(entry, ordered)
-        if gpu is None:
+        if gpu is None or entry.startswith(_BY_UUID) != entries[0].startswith(_BY_UUID):  # the two forms do not mix
             return chosen, entry
         if gpu not in chosen:
             chosen.append(gpu)

@@ -8,11 +8,13 @@ from dataclasses import replace
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Evidence, Finding, Remedy
 from envdoctor.model.snapshot import Gpu
-from envdoctor.model.visibility import MASK, read_mask
+from envdoctor.model.visibility import MASK, ORDER, ORDERS, read_mask
 from envdoctor.rules.case import Case, card_evidence, names
 from envdoctor.rules.hosting import ask_for_gpu, job_without_gpu
 from envdoctor.rules.libcuda import NO_DEVICE
 from envdoctor.rules.registry import gate
+
+INVALID_DEVICE_STATUS = 101
 
 
 @gate
@@ -41,6 +43,24 @@ def masked_cards(case: Case) -> Iterator[Finding]:
     elif stop and len(case.cards) < len(snapshot.gpus) and not stop.startswith(("GPU-", "MIG-", "-")):
         summary = f"{MASK} ends at {stop!r}, which is no card; the rest is ignored"
         yield replace(hides_all, severity="warning", summary=summary, message=None)
+
+
+def has_wrong_order(case: Case) -> bool:
+    driver, order = case.snapshot.driver, case.snapshot.variables.get(ORDER)
+    return bool(driver and driver.cuda_status == INVALID_DEVICE_STATUS) and order not in (None, *ORDERS)
+
+
+@gate
+def wrong_order(case: Case) -> Iterator[Finding]:
+    if has_wrong_order(case):
+        yield Finding(
+            cause=Cause.GPU_HIDDEN,
+            severity="error",
+            summary=f"CUDA does not start, because {ORDER} is neither {' nor '.join(ORDERS)}",
+            evidence=(Evidence(ORDER, repr(case.snapshot.variables[ORDER]), "the environment"),),
+            remedies=(case.variable(f"Unset {ORDER}, or spell its value exactly so", ORDER, "unset"),),
+            message="invalid device ordinal",
+        )
 
 
 @gate

@@ -137,7 +137,9 @@ class Case:
     def mask(self, usable: list[Gpu]) -> Remedy:
         order = [gpu.index for gpu in cuda_order(self.snapshot.gpus, self.snapshot.variables)]
         # CUDA promises only that the fastest card is number 0, so any other is named by its UUID where that is known.
-        value = ",".join("0" if order[0] == gpu.index else gpu.uuid or str(order.index(gpu.index)) for gpu in usable)
+        # A list cannot hold both numbers and UUIDs.
+        numbers, uuids = [str(order.index(gpu.index)) for gpu in usable], [gpu.uuid or "" for gpu in usable]
+        value = ",".join(uuids if all(uuids) and numbers != ["0"] else numbers)
         return self.variable(f"Let CUDA see only {names(usable)}", MASK, "set", value)
 
     def driver_change(self, verb: str, floor: str | None = None) -> list[Remedy]:

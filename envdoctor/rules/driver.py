@@ -14,13 +14,14 @@ from envdoctor.model.provenance import Source
 from envdoctor.model.snapshot import NO_LIBCUDA, Driver, Event
 from envdoctor.model.versions import major, pair, within
 from envdoctor.model.visibility import MASK
+from envdoctor.rules.access import INVALID_DEVICE_STATUS, has_wrong_order
 from envdoctor.rules.case import Case, card_evidence, names
 from envdoctor.rules.driver_states import PASS_GPU, STATES, Wording
 from envdoctor.rules.hosting import ask_for_gpu, job_without_gpu
 from envdoctor.rules.libcuda import NO_DEVICE, wrong_copy
 from envdoctor.rules.registry import gate
 
-_NO_DEVICE_STATUS, _INVALID_DEVICE_STATUS = 100, 101
+_NO_DEVICE_STATUS = 100
 
 
 @gate
@@ -149,9 +150,10 @@ def _card_not_taken(case: Case, driver: Driver) -> Finding:
 
 
 def _is_unexplained(case: Case, status: int | None) -> bool:
-    """A mask, or MIG with no instance, accounts for "no device", and other rules name those."""
-    masked = MASK in case.snapshot.variables or any(gpu.mig_devices == () for gpu in case.cards)
-    return not (status in (_NO_DEVICE_STATUS, _INVALID_DEVICE_STATUS) and masked) and not wrong_copy(
+    """A mask, a wrong order, or MIG with no instance, accounts for "no device", and other rules name those."""
+    hides_all = MASK in case.snapshot.variables and not case.cards
+    masked = hides_all or has_wrong_order(case) or any(gpu.mig_devices == () for gpu in case.cards)
+    return not (status in (_NO_DEVICE_STATUS, INVALID_DEVICE_STATUS) and masked) and not wrong_copy(
         case.snapshot, case.snapshot.libcuda
     )
 
@@ -164,6 +166,8 @@ def _cuda_cannot_start(case: Case, status: int) -> Finding:
     remedies = _advice(case, row) if row else [look_up]
     if status == _NO_DEVICE_STATUS and job_without_gpu(case.snapshot) and (request := ask_for_gpu(case.snapshot)):
         remedies.insert(0, request)
+    elif status in (_NO_DEVICE_STATUS, INVALID_DEVICE_STATUS) and MASK in case.snapshot.variables:
+        remedies.insert(0, Remedy(f"Try without {MASK}, which is {case.snapshot.variables[MASK]!r}"))
     return Finding(
         cause=row.cause if row else Cause.DRIVER_UNRESPONSIVE,
         severity="error",

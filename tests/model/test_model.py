@@ -56,6 +56,7 @@ CARDS = [
     [
         (None, ["new", "old"]), ("", []), ("-1", []), ("1", ["old"]), ("1,0", ["old", "new"]), ("0,5,1", ["new"]),
         ("0, 1", ["new", "old"]), ("0,0", []), ("GPU-aa", ["old"]), ("GPU-a", []), ("MIG-cc", ["new"]), ('"0"', []),
+        ("0,GPU-ab", ["new"]), ("GPU-ab,0", ["new"]), ("MIG-GPU-aa11", []),
     ],
 )  # fmt: skip
 def test_mask(mask, seen):
