@@ -128,6 +128,19 @@ class OpenedFile(Row):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Setting(Row):
+    """Values of a variable that keep the package off the card."""
+
+    names: tuple[str, ...]
+    pattern: str
+    effect: str
+    advice: str
+    versions: str | None = None
+    deliberate: bool = False  # people set it to leave the card to another package
+    message: str | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Capabilities(Row):
     """The cards served by releases whose kernels are compiled at run time."""
 
@@ -276,6 +289,7 @@ PACKAGE_TABLES: dict[str, type[Row]] = {
     "source_releases": SourceRelease,
     "supply": Supply,
     "opened_files": OpenedFile,
+    "settings": Setting,
     "capabilities": Capabilities,
     "tools": ToolNeed,
     "pairings": Pairing,

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from envdoctor.matrix.package_rows import Build, CondaBuild, OpenedFile, Prebuilt, Release, Supply, ToolNeed
+from envdoctor.matrix.package_rows import Build, CondaBuild, OpenedFile, Prebuilt, Release, Setting, Supply, ToolNeed
 from envdoctor.matrix.rows import CompilerRange, KnownBug, LibraryName, SourceBuild
 from envdoctor.matrix.sections import Identity, Shipped
 
@@ -56,6 +56,7 @@ _BY_TYPE: dict[Any, dict[str, str]] = {
     SourceBuild: {"versions": _SPECIFIER + "+", "python": _SPECIFIER + "+", "builds_with": _PIN, "instead": _PIN},
     Build: {"name": _NAME},
     OpenedFile: {"name": _NAME},
+    Setting: {"names": r"[A-Z][A-Z0-9_]*"},
     ToolNeed: {"unless": _PIP_NAME},
     CondaBuild: {"name": _NAME},
     Prebuilt: {"made_for": _SPAN},

@@ -34,6 +34,7 @@ from envdoctor.rules import (
     out_of_memory,
     packages,
     run_time_tools,
+    settings,
     stated_versions,
     system,
     toolkits,
@@ -44,7 +45,7 @@ from envdoctor.rules.registry import Standing, rules_in
 # Between findings of one severity and cause, the earlier rule's comes first.
 RULES = rules_in(
     (
-        driver, access, libcuda, damage, containers, container_host, declared, kernels, libraries, cudnn,
+        driver, access, libcuda, damage, containers, container_host, declared, kernels, settings, libraries, cudnn,
         stated_versions, packages, conflicts, environment, companions, known_bugs, run_time_tools, demands, toolkits,
         compilations, system, out_of_memory,
     )

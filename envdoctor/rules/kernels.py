@@ -22,7 +22,7 @@ _FIRST_THAT_MAY_RUN = 11  # CUDA's major; the cuDNN 7 of earlier ones ends with 
 _FIRST_FORWARD_COMPATIBLE = 12  # CUDA's major; cuDNN runs on later cards from its release 9, built for that
 
 
-def _stops_work(case: Case, workload: Workload) -> bool:
+def stops_work(case: Case, workload: Workload) -> bool:
     return workload.confirmed and (not workload.optional or case.requires(workload.subject))
 
 
@@ -50,7 +50,7 @@ def _no_code(case: Case, workload: Workload, gpus: list[Gpu]) -> Finding:
     last_resort = Remedy(f"No known build runs on {names(gpus)}; build it from source for this card, or use the CPU")
     return Finding(
         cause=Cause.NO_KERNEL_FOR_GPU,
-        severity=case.error_if(case.cards[0] in gpus and _stops_work(case, workload)),
+        severity=case.error_if(case.cards[0] in gpus and stops_work(case, workload)),
         summary=f"{workload.label} has no kernels for {names(gpus)}",
         evidence=_evidence(case, workload, gpus),
         remedies=tuple(case.replacement(workload) or [last_resort]),
@@ -65,7 +65,7 @@ def _ptx_too_new(case: Case, workload: Workload, gpus: list[Gpu]) -> Finding:
     update = case.driver_change("Update", case.matrix.own_driver(needed, uses_windows_driver(case.snapshot)))
     return Finding(
         cause=Cause.PTX_TOO_NEW,
-        severity=case.error_if(case.cards[0] in gpus and _stops_work(case, workload)),
+        severity=case.error_if(case.cards[0] in gpus and stops_work(case, workload)),
         summary=f"{workload.label} has only PTX for {names(gpus)}, and the driver is too old to compile it",
         evidence=(*_evidence(case, workload, gpus), written_by, case.driver_evidence()),
         remedies=(*case.replacement(workload), *update),
@@ -102,7 +102,7 @@ def _jit_only(case: Case, workload: Workload, gpus: list[Gpu]) -> Finding:
     cuda = _latest_possible_cuda(workload)
     if not (is_framework and workload.is_self_contained and _has_outdated_libraries(case, cuda, gpus)):
         return finding
-    fails = major(cuda) < _FIRST_THAT_MAY_RUN and case.cards[0] in gpus and _stops_work(case, workload)
+    fails = major(cuda) < _FIRST_THAT_MAY_RUN and case.cards[0] in gpus and stops_work(case, workload)
     start = f"{workload.label} has only PTX for {names(gpus)}" if fails else finding.summary
     return replace(
         finding,
@@ -142,7 +142,7 @@ def driver_runs_runtime(case: Case) -> Iterator[Finding]:
         needs = f"CUDA {cuda}" + (f", which needs driver {floor} or newer" if floor else "")
         yield Finding(
             cause=Cause.DRIVER_TOO_OLD,
-            severity=case.error_if(_stops_work(case, workload)),
+            severity=case.error_if(stops_work(case, workload)),
             summary=f"The driver is too old for {workload.label}",
             evidence=(case.driver_evidence(), Evidence("built with", needs, workload.source)),
             remedies=(*other_builds, *case.driver_change("Or update" if other_builds else "Update", floor)),

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from envdoctor.files import InputError
 from envdoctor.matrix import Matrix
-from envdoctor.matrix.package_rows import CondaBuild
+from envdoctor.matrix.package_rows import CondaBuild, Setting
 from envdoctor.model.provenance import FoundBy, Place
 from envdoctor.model.snapshot import (
     PYTHON_PACKAGES,
@@ -37,7 +37,7 @@ T = TypeVar("T")
 _GRACE_SECONDS = 1.0  # a probe's own child is ended at the deadline; this is the time to report that
 _VARIABLES = re.compile(
     r"CUDA_(VISIBLE_DEVICES|DEVICE_ORDER|HOME|ROOT|PATH.*|CACHE_\w+)|CUDAHOSTCXX|LD_LIBRARY_PATH|NVCC_\w+"
-    r"|NVIDIA_(VISIBLE_DEVICES|DRIVER_CAPABILITIES)|XDG_SESSION_TYPE|SLURM_JOB_ID|XLA_FLAGS"
+    r"|NVIDIA_(VISIBLE_DEVICES|DRIVER_CAPABILITIES)|XDG_SESSION_TYPE|SLURM_JOB_ID|XLA_FLAGS|CUDA_(FORCE|DISABLE)_PTX_JIT"
 )
 
 
@@ -126,6 +126,13 @@ def take_snapshot(
         host.stop_children()
 
 
+def _telling_variables(host: Host, matrix: Matrix, stack: Stack) -> dict[str, str]:
+    profiles = matrix.catalog.profiles_of(stack.packages)
+    settings = {name for profile in profiles for row in profile.rows(Setting) for name in row.names}
+    variables = sorted(host.variables.items())
+    return {name: value for name, value in variables if name in settings or _VARIABLES.fullmatch(name)}
+
+
 def _take_snapshot(
     host: Host,
     matrix: Matrix,
@@ -192,7 +199,7 @@ def _take_snapshot(
         binaries=(*binaries, *stack.binaries),
         absent_tools=stack.absent_tools,
         libcuda=libcuda_job.result(None, gaps),
-        variables={name: value for name, value in sorted(host.variables.items()) if _VARIABLES.fullmatch(name)},
+        variables=_telling_variables(host, matrix, stack),
         broken_variables=toolkits.broken_variables(host),
         system=system_job.result(System(), gaps),
         events=events,
