@@ -288,3 +288,15 @@ def test_any_text_gets_a_verdict(words):
 )
 def test_what_is_past_or_denied_raises_no_alarm(text):
     assert envdoctor.explain(text).findings == ()
+
+
+def test_a_heading_of_the_cards_own_report_is_no_complaint():
+    heading = "        Aggregate Uncorrectable SRAM Sources\n            SRAM L2                     : 0\n"
+    assert not envdoctor.explain(SMI + heading).findings
+
+
+def test_a_plugin_that_cannot_start_is_not_called_missing():
+    log = """Jax plugin configuration error: Exception when calling jax_plugins.xla_cuda13.initialize()
+RuntimeError: jaxlib/cuda/versions_helpers.cc:135: operation cuInit(0) failed: CUDA_ERROR_NO_DEVICE
+An NVIDIA GPU may be present on this machine, but a CUDA-enabled jaxlib is not installed. Falling back to cpu."""
+    assert [finding.cause for finding in envdoctor.explain(log).findings] == ["gpu-hidden"]
