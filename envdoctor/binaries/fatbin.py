@@ -37,11 +37,17 @@ def read_gpu_code(reader: Reader, image: Image) -> GpuCode:
 
 def _add_linkable_ptx(code: GpuCode, parts: GpuCode) -> None:
     """With -rdc the PTX stays in the parts. The driver links those anew for another card, if every one has PTX."""
-    offers = [arch.ordered(name for name in held.split() if name.startswith("compute_")) for held in parts.containers]
-    if offers and all(offers):
-        common = arch.ordered(offer[0] for offer in offers)[-1]
-        code.containers[common] += 1
+    contents = [held.split() for held in parts.containers]
+    linkable = (name for name in parts.archs("compute_") if all(_goes_with(name, held) for held in contents))
+    if oldest := next(linkable, None):
+        code.containers[oldest] += 1
         code.ptx_version = max(filter(None, (code.ptx_version, parts.ptx_version)))
+
+
+def _goes_with(ptx: str, held: list[str]) -> bool:
+    """NVIDIA's device runtime is such a part, with native code for every card and PTX for the newest alone."""
+    offered = [arch.split(name) for name in held if name.startswith("compute_")]
+    return bool(offered) and (min(offered) <= arch.split(ptx) or ptx.replace("compute_", "sm_") in held)
 
 
 def _read_section(reader: Reader, offset: int, size: int) -> GpuCode:

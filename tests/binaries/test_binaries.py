@@ -20,8 +20,8 @@ SM80 = "-gencode=arch=compute_80,code=sm_80"
 def oracle(lab):
     program = lab("cuobjdump") / "nvidia/cu13/bin/cuobjdump"
 
-    def archs(path, program=program):
-        listed = subprocess.run([program, "--list-elf", "--list-ptx", path], capture_output=True, text=True).stdout
+    def archs(path, program=program, lists=("--list-elf", "--list-ptx")):
+        listed = subprocess.run([program, *lists, path], capture_output=True, text=True).stdout
         return {(kind, int(sm)) for sm, kind in re.findall(r"\.sm_(\d+)[af]?\.(cubin|ptx)", listed)}
 
     return archs
@@ -46,7 +46,10 @@ def test_every_library_of_a_torch_install_agrees_with_cuobjdump(lab, oracle):
     ]
     found = {path.name: ours(path) for path in libraries}
     assert sum(map(bool, found.values())) > 15
-    assert found == {path.name: oracle(path) for path in libraries}
+    for path in libraries:
+        listed = oracle(path)
+        if found[path.name] != listed:  # the PTX of separately compiled parts is listed only on request
+            assert listed < found[path.name] <= listed | oracle(path, lists=("--all-fatbin", "--list-ptx")), path.name
 
 
 @pytest.mark.parametrize("cuda", ["11", "12"])
@@ -232,7 +235,11 @@ def test_the_windows_search_order(tmp_path):
 
 @pytest.mark.parametrize(
     ("code", "expected"),
-    [("sm_75", ("error", "no-kernel-for-gpu")), ("[sm_75,compute_75]", ("warning", "ptx-jit-only"))],
+    [
+        ("sm_75", ("error", "no-kernel-for-gpu")),
+        ("[sm_75,compute_75]", ("warning", "ptx-jit-only")),
+        ("compute_75", ("warning", "ptx-jit-only")),
+    ],
 )
 def test_separately_compiled_code_keeps_its_ptx_apart(compile_cuda, judge_file, code, expected):
     assert judge_file(compile_cuda("-rdc=true", f"-gencode=arch=compute_75,code={code}")).faults == [expected]
