@@ -9,6 +9,7 @@ from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.wants import Want
 from envdoctor.matrix.catalog import Catalog, is_nvidias
+from envdoctor.matrix.sections import matches
 from envdoctor.model.requirement import name_of
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import numbers, public
@@ -16,6 +17,7 @@ from envdoctor.sources.machine.host import Host
 from envdoctor.sources.machine.installed import Installed
 
 _TOOLING = ("pip", "setuptools", "wheel", "envdoctor", "python")
+_IMPORTED_BY_PROGRAMS = ("cuda-python", "cuda-bindings", "cuda-core", "cuda-tile", "nvidia-ml-py*", "nvidia-cutlass*")
 
 
 def current_environment(snapshot: Snapshot, catalog: Catalog, draft: Draft, on_disk: bool) -> list[Want]:
@@ -34,9 +36,13 @@ def current_environment(snapshot: Snapshot, catalog: Catalog, draft: Draft, on_d
         }
         for section, specs in asked.items():
             for spec in dict.fromkeys(specs):
-                if catalog.family(name_of(spec)) not in wants and not is_nvidias(name_of(spec)):
+                if catalog.family(name_of(spec)) not in wants and not _comes_with_a_build(name_of(spec)):
                     draft.add(section, spec)
     return list(wants.values())
+
+
+def _comes_with_a_build(name: str) -> bool:
+    return is_nvidias(name) and not matches(name, _IMPORTED_BY_PROGRAMS)
 
 
 def _asked_of_conda(installed: Installed) -> list[str]:

@@ -9,7 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from envdoctor.model.snapshot import Load
-from tests.helpers import machine, needs, saved
+from tests.helpers import machine, needs, saved, torch_files, venv_on_disk
 
 
 @pytest.mark.parametrize(
@@ -124,3 +124,11 @@ def test_the_drivers_folder_stays_on_a_library_path_that_conda_replaces(cli):
     result = cli("env", "sleap==1.4.1", "--from", saved(machine(libcuda=libcuda)), "--no-verify", "-o", "-")
     variables = YAML(typ="safe").load(result.out)["variables"]
     assert variables["LD_LIBRARY_PATH"] == "$ORIGIN/../lib:/usr/local/nvidia/lib64"
+
+
+def test_a_copy_keeps_those_of_nvidias_packages_that_programs_import(cli):
+    names = ["torch-2.8.0", "cuda_core-1.2.0", "nvidia_ml_py-13.580.82", "nvidia_cublas_cu12-12.8.4.1"]
+    files = {f"{name}.dist-info/REQUESTED": "" for name in names} | torch_files("2.8.0+cu128", "12.8")
+    venv = venv_on_disk(Path("old").resolve(), names, files)
+    written = cli("env", "--env", venv, "--gpu", "RTX 4090", "--driver", "580", "--no-verify", "-o", "-").out
+    assert "cuda-core==1.2.0" in written and "nvidia-ml-py==" in written and "cublas" not in written
