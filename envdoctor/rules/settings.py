@@ -19,6 +19,10 @@ from envdoctor.rules.kernels import stops_work
 from envdoctor.rules.registry import rule
 
 _ONLY_PTX, _NO_PTX = "CUDA_FORCE_PTX_JIT", "CUDA_DISABLE_PTX_JIT"
+_MESSAGES = {
+    _ONLY_PTX: "no kernel image is available for execution on the device",
+    _NO_PTX: "PTX JIT compilation was disabled",
+}
 
 
 def _evidence(case: Case, name: str) -> Evidence:
@@ -57,14 +61,16 @@ def compiler_switches(case: Case) -> Iterator[Finding]:
     for workload in case.workloads:
         code = workload.code
         if code.cc or not (code.sass or code.ptx):
+            if is_on[_ONLY_PTX] and case.cards:
+                problem = f"may fail in NVIDIA's libraries, since {_ONLY_PTX} makes CUDA pass over their native code"
+                yield replace(_switched_off(case, workload, case.cards, _ONLY_PTX, problem), severity="warning")
             continue
         if is_on[_NO_PTX] and (gpus := [gpu for gpu in case.cards if case.fit(code, gpu) is Fit.JIT]):
             problem = f"has only PTX for {names(gpus)}, and {_NO_PTX} forbids compiling it"
-            yield _switched_off(case, workload, gpus, _NO_PTX, problem, "PTX JIT compilation was disabled")
+            yield _switched_off(case, workload, gpus, _NO_PTX, problem)
         if is_on[_ONLY_PTX] and (gpus := [gpu for gpu in case.cards if _needs_native_code(case, code, gpu)]):
             problem = f"has no usable PTX for {names(gpus)}, and {_ONLY_PTX} makes CUDA pass over its native code"
-            message = "no kernel image is available for execution on the device"
-            yield _switched_off(case, workload, gpus, _ONLY_PTX, problem, message)
+            yield _switched_off(case, workload, gpus, _ONLY_PTX, problem)
 
 
 def _needs_native_code(case: Case, code: Code, gpu: Gpu) -> bool:
@@ -73,13 +79,13 @@ def _needs_native_code(case: Case, code: Code, gpu: Gpu) -> bool:
     return not code.ptx or case.fit(replace(code, sass=()), gpu) is not Fit.JIT
 
 
-def _switched_off(case: Case, workload: Workload, gpus: list[Gpu], name: str, problem: str, message: str) -> Finding:
+def _switched_off(case: Case, workload: Workload, gpus: list[Gpu], name: str, problem: str) -> Finding:
     return Finding(
         cause=Cause.NO_KERNEL_FOR_GPU,
         severity=case.error_if(case.cards[0] in gpus and stops_work(case, workload)),
         summary=f"{workload.label} {problem}",
         evidence=(_evidence(case, name), Evidence("built for", workload.code.describe(), workload.source)),
         remedies=(case.variable(f"Unset {name}", name, "unset"),),
-        message=message,
+        message=_MESSAGES[name],
         subject=workload.subject,
     )

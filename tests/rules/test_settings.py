@@ -71,3 +71,8 @@ def test_the_switches_of_the_drivers_compiler(name, sass, ptx, fails):
     snapshot = machine("H100", binaries=(Binary("program", sass, ptx, cuda="13.0"),), variables={name: "1"})
     found = [(finding.severity, commands(finding)) for finding in judge(snapshot, MATRIX).findings]
     assert found == [("error", f"unset {name}")] * fails
+
+
+def test_forced_compiling_is_a_risk_to_what_calls_nvidias_libraries():
+    snapshot = machine("H100", packages=["cupy-cuda13x==14.2.0"], variables={"CUDA_FORCE_PTX_JIT": "1"})
+    assert faults(snapshot) == [("warning", "no-kernel-for-gpu")]
