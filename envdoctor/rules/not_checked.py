@@ -131,7 +131,8 @@ def _cuda_meanings(case: Case) -> dict[str, str]:
     for version, meaning in versions:
         if version:
             meanings.setdefault(short(version), meaning)
-    return meanings
+    # A major alone is no other version than a release of it.
+    return {cuda: text for cuda, text in meanings.items() if not any(each.startswith(f"{cuda}.") for each in meanings)}
 
 
 def ruled_out(case: Case, findings: list[Finding]) -> Iterator[str]:
