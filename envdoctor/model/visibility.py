@@ -11,6 +11,7 @@ from envdoctor.model.snapshot import Gpu
 
 MASK, ORDER = "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"
 ORDERS = ("FASTEST_FIRST", "PCI_BUS_ID")
+NO_DEVICE_STATUS, INVALID_DEVICE_STATUS = REFUSALS = 100, 101  # from cuInit, for a bad value of either
 _BY_UUID = ("GPU-", "MIG-")
 
 

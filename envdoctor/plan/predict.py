@@ -11,7 +11,7 @@ from envdoctor.model.findings import Change
 from envdoctor.model.paths import folder_of
 from envdoctor.model.provenance import Place
 from envdoctor.model.snapshot import Library, Load, Snapshot
-from envdoctor.model.visibility import MASK, number_cards, read_mask
+from envdoctor.model.visibility import MASK, ORDER, REFUSALS, number_cards, read_mask
 from envdoctor.plan.predict_install import after_install
 
 
@@ -22,8 +22,8 @@ def predict(snapshot: Snapshot, change: Change, matrix: Matrix) -> Snapshot:
         tdr = {**(snapshot.system.tdr or {}), **tdr_values(change, snapshot)}
         return replace(snapshot, system=replace(snapshot.system, tdr=tdr))
     snapshot = _with_variables(snapshot, change)
-    if change.name == MASK:
-        return replace(snapshot, gpus=number_cards(snapshot.gpus, read_mask(snapshot.gpus, snapshot.variables)[0]))
+    if change.name in (MASK, ORDER):
+        return _with_other_cards(snapshot)
     if change.kind == "toolkit":
         return _building_with(snapshot, change.value)
     if change.name == "NVCC_PREPEND_FLAGS":
@@ -54,6 +54,13 @@ def _with_variables(snapshot: Snapshot, change: Change) -> Snapshot:
         variables=changed_variables(snapshot.variables, change, windows),
         broken_variables=tuple(name for name in snapshot.broken_variables if name not in touched),
     )
+
+
+def _with_other_cards(snapshot: Snapshot) -> Snapshot:
+    gpus, driver = number_cards(snapshot.gpus, read_mask(snapshot.gpus, snapshot.variables)[0]), snapshot.driver
+    if driver and driver.cuda_status in REFUSALS:
+        driver = replace(driver, cuda_status=None)  # that was its answer to the earlier value
+    return replace(snapshot, gpus=gpus, driver=driver)
 
 
 def _building_with(snapshot: Snapshot, path: str | None) -> Snapshot:

@@ -8,13 +8,11 @@ from dataclasses import replace
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Evidence, Finding, Remedy
 from envdoctor.model.snapshot import Gpu
-from envdoctor.model.visibility import MASK, ORDER, ORDERS, read_mask
+from envdoctor.model.visibility import INVALID_DEVICE_STATUS, MASK, ORDER, ORDERS, read_mask
 from envdoctor.rules.case import Case, card_evidence, names
 from envdoctor.rules.hosting import ask_for_gpu, job_without_gpu
 from envdoctor.rules.libcuda import NO_DEVICE
 from envdoctor.rules.registry import gate
-
-INVALID_DEVICE_STATUS = 101
 
 
 @gate

@@ -13,15 +13,13 @@ from envdoctor.model.findings import Evidence, Finding, Remedy
 from envdoctor.model.provenance import Source
 from envdoctor.model.snapshot import NO_LIBCUDA, Driver, Event
 from envdoctor.model.versions import major, pair, within
-from envdoctor.model.visibility import MASK
-from envdoctor.rules.access import INVALID_DEVICE_STATUS, has_wrong_order
+from envdoctor.model.visibility import MASK, NO_DEVICE_STATUS, REFUSALS
+from envdoctor.rules.access import has_wrong_order
 from envdoctor.rules.case import Case, card_evidence, names
 from envdoctor.rules.driver_states import PASS_GPU, STATES, Wording
 from envdoctor.rules.hosting import ask_for_gpu, job_without_gpu
 from envdoctor.rules.libcuda import NO_DEVICE, wrong_copy
 from envdoctor.rules.registry import gate
-
-_NO_DEVICE_STATUS = 100
 
 
 @gate
@@ -153,9 +151,7 @@ def _is_unexplained(case: Case, status: int | None) -> bool:
     """A mask, a wrong order, or MIG with no instance, accounts for "no device", and other rules name those."""
     hides_all = MASK in case.snapshot.variables and not case.cards
     masked = hides_all or has_wrong_order(case) or any(gpu.mig_devices == () for gpu in case.cards)
-    return not (status in (_NO_DEVICE_STATUS, INVALID_DEVICE_STATUS) and masked) and not wrong_copy(
-        case.snapshot, case.snapshot.libcuda
-    )
+    return not (status in REFUSALS and masked) and not wrong_copy(case.snapshot, case.snapshot.libcuda)
 
 
 def _cuda_cannot_start(case: Case, status: int) -> Finding:
@@ -164,9 +160,9 @@ def _cuda_cannot_start(case: Case, status: int) -> Finding:
         f"envdoctor does not know this error. Look up CUresult {status} in NVIDIA's CUDA Driver API manual"
     )
     remedies = _advice(case, row) if row else [look_up]
-    if status == _NO_DEVICE_STATUS and job_without_gpu(case.snapshot) and (request := ask_for_gpu(case.snapshot)):
+    if status == NO_DEVICE_STATUS and job_without_gpu(case.snapshot) and (request := ask_for_gpu(case.snapshot)):
         remedies.insert(0, request)
-    elif status in (_NO_DEVICE_STATUS, INVALID_DEVICE_STATUS) and MASK in case.snapshot.variables:
+    elif status in REFUSALS and MASK in case.snapshot.variables:
         remedies.insert(0, Remedy(f"Try without {MASK}, which is {case.snapshot.variables[MASK]!r}"))
     return Finding(
         cause=row.cause if row else Cause.DRIVER_UNRESPONSIVE,

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from envdoctor.model.snapshot import Binary, Gpu, Package
+from envdoctor.model.visibility import number_cards, read_mask
 from envdoctor.rules import judge
 from envdoctor.rules.case import Case
-from tests.helpers import MATRIX, commands, faults, machine
+from tests.helpers import MATRIX, commands, faults, machine, saved
 
 
 def refused(status, **variables):
@@ -76,3 +77,11 @@ def test_the_switches_of_the_drivers_compiler(name, sass, ptx, fails):
 def test_forced_compiling_is_a_risk_to_what_calls_nvidias_libraries():
     snapshot = machine("H100", packages=["cupy-cuda13x==14.2.0"], variables={"CUDA_FORCE_PTX_JIT": "1"})
     assert faults(snapshot) == [("warning", "no-kernel-for-gpu")]
+
+
+@pytest.mark.parametrize(("name", "status"), [("CUDA_VISIBLE_DEVICES", 100), ("CUDA_DEVICE_ORDER", 101)])
+def test_the_drivers_refusal_of_a_value_does_not_outlast_its_cure(cli, name, status):
+    snapshot = machine("H100", packages=[TORCH], variables={name: "all"})
+    gpus = number_cards(snapshot.gpus, read_mask(snapshot.gpus, snapshot.variables)[0])
+    refusing = replace(snapshot, gpus=gpus, driver=replace(snapshot.driver, cuda_status=status))
+    assert "the verdict is: ok" in cli("fix", "--from", saved(refusing)).out
