@@ -78,6 +78,10 @@ def _has_a_stand_in(package: Package, pip: Solved, forecast: Forecast) -> bool:
     return pip.status != "solved" and ("+" in (package.version or "") or forecast.takes_from_own_index(package.name))
 
 
+def _is_for_the_cpu(package: Package) -> bool:
+    return package.gpu_build is False or (package.version or "").endswith("+cpu")
+
+
 def _names_by_conda(draft: Draft) -> set[str] | None:
     """None for a file that never had conda bring more than Python."""
     if not {entry.name for entry in draft.document.entries if entry.section is Section.CONDA} - {"python", "pip"}:
@@ -203,12 +207,13 @@ class Assessor:
         installed = {package.name: numbers(package.version)[:3] for package in by_conda}
         solution = pip.packages if pip else []
         stood_in = {name for name, package in packages.items() if pip and _has_a_stand_in(package, pip, forecast)}
+        has_other_libraries = not all(_is_for_the_cpu(packages[name]) for name in stood_in)
         for package in solution:
             name, kept = package.name, installed.get(package.name)
             is_tagged = name in stood_in and "+" in (packages[name].version or "")  # which conda's copy never meets
             if kept is not None and numbers(package.version)[: len(kept)] == kept and not is_tagged:
                 packages.pop(name, None)
-            elif name in stood_in or (stood_in and is_nvidias(name)):
+            elif name in stood_in or (has_other_libraries and is_nvidias(name)):
                 continue  # the build that was meant brings other libraries than its stand-in
             elif is_conda_known or name in packages or self._is_pips_to_bring(name, forecast):
                 packages[name] = self._as_solved(forecast.wheel(name, package.version or ""), solution, forecast)
@@ -223,9 +228,7 @@ class Assessor:
     def _is_pips_to_bring(self, name: str, forecast: Forecast) -> bool:
         if self.catalog.role_of(name) in (Role.FRAMEWORK, Role.COMPANION) and not self._is_a_part(name):
             return True
-        named = [name_of(spec) for spec in forecast.declaration.conda]
-        has_framework = Role.FRAMEWORK in map(self.catalog.role_of, named)
-        return not (name in named or name in OFTEN_FROM_CONDA or (is_nvidias(name) and has_framework))
+        return name not in (*map(name_of, forecast.declaration.conda), *OFTEN_FROM_CONDA)
 
     def _is_a_part(self, name: str) -> bool:
         return any(name in profile.identity.parts for profile in self.catalog)

@@ -64,7 +64,7 @@ class KeptNumpy:
             yield Fault(f"pip would put {summary}", pins=(_NUMPY_1,), section=Section.PIP)
         else:
             advice = " To hold it, repeat that pin under pip." if can_hold else ""
-            self.verdict.warnings.append(f"pip will put {summary}.{advice}")
+            self.verdict.warnings.append(f"pip may put {summary}.{advice}")
 
     def _harm_of(self, numpy: Package) -> str | None:
         others = (package for package in self.verdict.packages if package.name != _NUMPY)

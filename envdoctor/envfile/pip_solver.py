@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from urllib.parse import urlsplit
@@ -12,7 +12,7 @@ from envdoctor.envfile.document import short_name
 from envdoctor.envfile.from_source import FromSource
 from envdoctor.envfile.leftovers import is_part_of_cuda
 from envdoctor.envfile.solving import NOT_ASKED, Reach, Solved, not_contacted
-from envdoctor.envfile.uv import Answer, Question, Uv, line_of
+from envdoctor.envfile.uv import ALONE, Answer, Question, Uv, line_of
 from envdoctor.matrix.catalog import Catalog, is_nvidias
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
@@ -161,12 +161,30 @@ class PipSolver:
         # Lest a GPU package of conda's seem to be replaced: one that this index lacks gets a stub, and one of no
         # known version is left out.
         judged = {package.name for package in from_conda if self.catalog.identify(package.name)}
-        stubs = (held[name] for name in sorted(judged & {*held}) if not self._has_wheel(question, held[name], python))
+        pins = (held[name] for name in sorted(judged & {*held}))
+        stubs = [pin for pin in pins if pin.endswith(ALONE) or not self._has_wheel(question, pin, python)]
+        stubs += self._cpu_builds(specs, question) if unreached else ()
         without = frozenset(self._from_conda(from_conda) | (judged - {*held}))
         return replace(question, without=without, stubs=tuple(stubs)), unread, list(dict.fromkeys(unreached))
 
+    def _brings_libraries(self, name: str) -> bool:
+        """As its wheel on the default index does; not conda's build, nor the one for the CPU."""
+        profile = self.catalog.identify(name)
+        return bool(profile and profile.has_variants and profile.role is Role.FRAMEWORK)
+
+    def _cpu_builds(self, specs: Sequence[str], question: Question) -> Iterator[str]:
+        """From an index that is out of reach."""
+        indexes = [found[2].rstrip("/") for found in map(INDEX_OPTION.fullmatch, specs) if found]
+        for line in (line for line in map(pip_requirement, specs) if line and self._brings_libraries(line.name)):
+            if "+cpu" in line.specifier or ("+" not in line.specifier and all(i.endswith("/cpu") for i in indexes)):
+                alone = Question((line_of(line.without_tag()),), question.python, flags=("--no-deps",))
+                if version := self._uv.ask(alone).versions.get(line.name):
+                    yield f"{line.name}=={version}{ALONE}"
+
     def _as_installed(self, package: Package) -> str | None:
         """A companion's first wheel of a series would ask for its framework's first, where conda's is that of the last."""
+        if self._brings_libraries(package.name):
+            return f"{package.version}{ALONE}"
         is_a_series = self.catalog.role_of(package.name) is Role.COMPANION and len(numbers(package.version)) == 2
         return f"{package.version}.99" if is_a_series else package.version
 

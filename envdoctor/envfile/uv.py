@@ -27,6 +27,8 @@ _AS_SOURCE = re.compile(r"(\S+) ha(?:s|ve) no usable wheels")
 _NOT_THERE = re.compile(r"there is no version of ([\w.-]+)|([\w.-]+) was not found in the package registry")
 _OLD_METADATA = re.compile(r"([\w.-]+)==\S+ has invalid metadata")
 _NO_SUCH_EXTRA = re.compile(r"`([^`]+)` does not have an extra named `([^`]+)`")
+# Marks a stub for a build that asks for none of NVIDIA's wheels. uv prefers it to the index's wheel of that release.
+ALONE = "+alone"
 _QUIET = ("--no-header", "--no-annotate", "--no-python-downloads", "--color", "never")
 # With any of these, it may pass over our uv.toml.
 _OTHER_SETTINGS = ("UV_NO_CONFIG", "UV_CONFIG_FILE", "UV_PROJECT", "UV_ISOLATED")
@@ -39,7 +41,7 @@ class Question:
     options: tuple[str, ...] = ()  # lines of a requirements file
     without: frozenset[str] = frozenset()
     installed: tuple[str, ...] = ()  # pins that pip would keep, where they are good enough
-    stubs: tuple[str, ...] = ()  # those among them that no index has a wheel of
+    stubs: tuple[str, ...] = ()  # releases that no index in reach has the wheel of
     flags: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()  # as they were asked for, before they were left out
 
@@ -193,12 +195,12 @@ class Uv:
             ran = self._compile(
                 question, [wanted, "--override", overridden, "-o", solved, "--only-binary", ":all:", *links]
             )
-        said = " ".join(ran.errors.split())
+        said, output = " ".join(ran.errors.replace(ALONE, "").split()), ran.output.replace(ALONE, "")
         if ran.status != 0:
             complaint = re.sub(r"^.*?No solution found when resolving dependencies\W*(cause: )?", "no solution: ", said)
             failed = failure("uv", ran, complaint.partition(" hint: ")[0], "no solution")
             withdrawn = frozenset(normalise(name) for name, _ in _NOT_THERE.findall(said) if name)
             return Answer(replace(failed, withdrawn=withdrawn), said)
-        pins = [pin for pin in re.findall(r"^([\w.-]+)==(\S+)", ran.output, re.M) if normalise(pin[0]) not in pinned]
+        pins = [pin for pin in re.findall(r"^([\w.-]+)==(\S+)", output, re.M) if normalise(pin[0]) not in pinned]
         detail = f"resolved by uv for {self.snapshot.platform} and Python {short(question.python)}"
         return Answer(Solved("solved", detail, [Package(normalise(n), v, installer="pip") for n, v in pins]), said)

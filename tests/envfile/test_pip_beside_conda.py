@@ -75,7 +75,7 @@ def test_a_pin_on_condas_numpy_that_pip_overrides_is_told_of(mirror, solved):
     ):
         mirror.wheel(release, *requires)
     assert (
-        "pip will put numpy 2.2.6 in the place"
+        "pip may put numpy 2.2.6 in the place"
         in solved(["python=3.12", "pytorch=2.5.1", "numpy=1.26.4"], ["tables"], **ADA).err
     )
 
@@ -90,7 +90,7 @@ def test_after_a_move_condas_numpy_is_held_unless_a_pip_package_needs_more(mirro
     mirror.wheel("numpy 2.2.6")
     result = solved(["python=3.12", "numpy=1.26.4"], ["torch==2.5.1", "tables"], gpu="RTX 5090", driver="580")
     assert ("numpy==1.26.4.*" in specs(result)) == is_held, result.err
-    assert ("pip will put numpy 2.2.6" in result.err) != is_held
+    assert ("pip may put numpy 2.2.6" in result.err) != is_held
 
 
 def test_pips_framework_never_replaces_one_that_a_conda_package_was_compiled_against(mirror, solved):
@@ -222,3 +222,28 @@ def test_a_tagged_pin_replaces_condas_cpu_build_of_the_same_release(mirror, solv
 def test_a_bare_folder_keeps_no_other_line_from_the_solver(mirror, solved, folder):
     mirror.wheel("torch 2.8.0", *TORCH_NEEDS)
     assert "Verified: the pip packages" in solved(["python=3.12"], ["torch==2.8.0", folder], **ADA).err
+
+
+@pytest.fixture
+def two_cudnns(mirror):
+    """The index's torch pins a cuDNN that the newer of another package's releases does not take."""
+    mirror.wheel("torch 2.5.1", "nvidia-cudnn-cu12==9.1.0.70")
+    mirror.wheel("torch 2.8.0", *TORCH_NEEDS)
+    mirror.wheel("nvidia-cudnn-cu12 9.1.0.70")
+    mirror.wheel("solver 1.0", "nvidia-cudnn-cu12", "torch")
+    mirror.wheel("solver 2.0", "nvidia-cudnn-cu12>=9.8", "torch")
+
+
+def test_condas_framework_asks_for_none_of_nvidias_wheels(mirror, two_cudnns, solved):
+    mirror.conda("pytorch 2.5.1 cuda126_py312", "python 3.12.*")
+    assert "Unchanged" in solved(["python=3.12", "pytorch"], ["solver"], **ADA).err
+
+
+@pytest.mark.parametrize("line", ["torch==2.5.1+cpu", "torch==2.5.1"])
+def test_nor_does_a_build_for_the_cpu(mirror, two_cudnns, solved, line):
+    mirror.wheel("nvidia-cudnn-cu12 9.29.0.40")
+    mirror.wheel("jax 0.6.2", "jax-cuda12-plugin; extra == 'cuda12'")
+    mirror.wheel("jax-cuda12-plugin 0.6.2", "nvidia-cudnn-cu12>=9.8")
+    lines = ["python=3.12"], ["--extra-index-url https://download.pytorch.org/whl/cpu", line, "jax[cuda12]==0.6.2"]
+    assert "Unchanged" in solved(*lines, **ADA).err
+    assert "nvidia-cudnn-cu12==9.10.2.21" in specs(solved(*lines, gpu="GTX 1080", driver="580"))
