@@ -11,6 +11,7 @@ from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.exports import VARIANT_SELECTORS, drop_build_strings
 from envdoctor.envfile.faults import Fault
+from envdoctor.envfile.leftovers import untie_toolkit_parts
 from envdoctor.envfile.solving import Solved
 from envdoctor.files import JobError
 from envdoctor.matrix.catalog import Catalog
@@ -67,6 +68,8 @@ def bound(draft: Draft, pin: str, why: str, section: Section) -> bool:
             draft.change(entry, channel + pin, why)
     if not entries:
         draft.add(section, pin, why)
+    if ours.name == "cuda-version" and draft.entries != before:
+        untie_toolkit_parts(draft, ours)
     if draft.named(base := f"{ours.name}-base", Section.CONDA):  # conda ties the two to one release
         bound(draft, base + ours.specifier, why, Section.CONDA)
     return draft.entries != before

@@ -42,6 +42,15 @@ def is_part_of_cuda(name: str) -> bool:
     return name in SELECTORS or bool(_TOOLKIT_PARTS.fullmatch(name) or _RUNTIME_WHEELS.fullmatch(name))
 
 
+def untie_toolkit_parts(draft: Draft, cuda: Requirement) -> None:
+    """A pin on one of them holds conda at its CUDA. Only those named cuda-* are numbered as that is."""
+    for entry in (entry for entry in draft.live(Section.CONDA) if _TOOLKIT_PARTS.fullmatch(entry.name)):
+        pin = entry.requirement
+        suits = pin and entry.name.startswith("cuda") and cuda.accepts(short(pin.likely_version))
+        if pin and pin.is_capped and not suits and entry.name not in ("cudnn", "nccl"):
+            draft.change(entry, entry.name, f"it follows {cuda.name}")
+
+
 def built_for_condas_cuda(entries: Iterable[Entry], moving: Sequence[PackageProfile], catalog: Catalog) -> list[str]:
     """Of conda's lines, those that stay and are tied to its CUDA: by their build, or as an old release of a GPU package."""
     own = {profile.name for profile in moving}

@@ -12,7 +12,7 @@ from envdoctor.envfile.faults import Fault
 from envdoctor.envfile.solving import Solved
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
-from envdoctor.sources.declared import FORGE, Forecast
+from envdoctor.sources.declared import FORGE, SELECTORS, Forecast
 
 # Where conda's part is only predicted, nothing tells which release of these it has already brought.
 OFTEN_FROM_CONDA = ("numpy", "scipy", "setuptools", "protobuf", "h5py", "mkl", "pillow", "packaging", "requests")
@@ -64,7 +64,8 @@ class UnsolvedConda:
 
     def _brought_a_conflict(self, answer: Solved) -> Iterator[Fault]:
         """conda-forge alone proves nothing of a file with other channels, unless only a bound of ours is in its way."""
-        helpers = (e for e in self.draft.live(Section.CONDA) if e.is_ours and e.name in OFTEN_FROM_CONDA)
+        bounds = OFTEN_FROM_CONDA if self.draft.has_moved else (*OFTEN_FROM_CONDA, *SELECTORS)
+        helpers = (e for e in self.draft.live(Section.CONDA) if e.is_ours and e.name in bounds)
         for entry in (entry for entry in helpers if entry.name in answer.blamed):
             unbounded = self.draft.copy()
             unbounded.change(entry, entry.name)

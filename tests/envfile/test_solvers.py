@@ -364,3 +364,13 @@ def test_a_pin_that_conda_forge_refuses_on_the_new_python_follows_though_another
     mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
     Path("base.yml").write_text(file_of(["python=3.8", "maps=0.18"], ["torch==2.4.1"], ["conda-forge", "bioconda"]))
     assert "maps=0.22" in specs(env("--base", "base.yml", solve=True, **BLACKWELL))
+
+
+def test_pinned_parts_of_the_toolkit_follow_its_version(mirror, solved):
+    mirror.conda("cuda-version 12.6 h0")
+    mirror.conda("cupy 13.6.0 py312", "python 3.12.*", "cuda-nvrtc")
+    for release in ("12.6", "12.9"):
+        for part in ("cuda-nvrtc", "cuda-cudart"):
+            mirror.conda(f"{part} {release}.1 h0", f"cuda-version {release}.*")
+    result = solved(["python=3.12", "cuda-version=12.6", "cuda-cudart=12.6", "cupy"], gpu="RTX 5090", driver="580")
+    assert specs(result)[1:3] == ["cuda-version=12.9", "cuda-cudart"] and "Verified" in result.err
