@@ -16,6 +16,7 @@ from envdoctor.model.provenance import Place
 from envdoctor.model.snapshot import Package, Snapshot
 from envdoctor.model.versions import major
 from envdoctor.rules.case import Case
+from envdoctor.rules.cudnn import cannot_borrow_cudnn
 
 CUDNN = re.compile(r"cudnn|nvidia-cudnn-cu\d+")
 _CUDA_LIBRARIES = re.compile(r"cudatoolkit|cuda|cuda-(toolkit|libraries|runtime|nvrtc)|libcublas")
@@ -59,7 +60,8 @@ class Supply:
     def _overlooked_wheels(self, package: Package, profile: PackageProfile) -> list[str]:
         """Their folders."""
         cuda = major(package.cuda)
-        is_helped = self._has_lender(package, profile) or profile.name in self.draft.unsupplied
+        is_lent = self._has_lender(package, profile) and not cannot_borrow_cudnn(self.case, package)
+        is_helped = is_lent or profile.name in self.draft.unsupplied
         is_on_machine = cuda in self._machines_cuda and self._machine_has_cudnn(major(package.cudnn))
         if is_helped or is_on_machine or not self.case.catalog.overlooks_wheels(package, self.machine.os):
             return []

@@ -162,6 +162,13 @@ def is_spared_cudnn(case: Case, package: Package | None) -> bool:
     return bool(row and not case.snapshot.named(row.value or ""))
 
 
+def cannot_borrow_cudnn(case: Case, package: Package) -> bool:
+    """On Linux a framework's import loads no part of cuDNN, and such a package opens the parts by their names."""
+    profile = case.catalog.identify(package.name)
+    opens_parts = profile and profile.trait(Trait.CUDNN_FOR, package.version) and package.cudnn
+    return bool(opens_parts) and case.snapshot.os != "windows" and not is_spared_cudnn(case, package)
+
+
 def _suitable_cudnn(case: Case, package: Package, summary: str) -> Remedy:
     owner = _installed(case, "nvidia-cudnn") or _installed(case, "cudnn")
     if owner is None:

@@ -15,7 +15,7 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import ASKED_FOR, EXPORTED, FOR_OTHER_SYSTEMS, GLIBC, LACKS_INDEX, REFUSED_BY, Package
 from envdoctor.model.versions import cuda_from_tag, major, pair, public, short, within
 from envdoctor.rules.case import Case, package_evidence
-from envdoctor.rules.cudnn import is_spared_cudnn
+from envdoctor.rules.cudnn import cannot_borrow_cudnn, is_spared_cudnn
 from envdoctor.rules.registry import Need, rule
 from envdoctor.rules.stated_versions import provides
 from envdoctor.sources.declared import python_span
@@ -200,6 +200,9 @@ def _has_only_wheels(case: Case) -> bool:
 
 
 def _overlooks_wheels(case: Case, package: Package) -> bool:
+    snapshot = case.snapshot
+    if cannot_borrow_cudnn(case, package) and all(copy.origin == Place.PIP for copy in snapshot.cudnn):
+        return LIBRARY_PATH not in snapshot.variables
     has_lender = any(case.is_self_contained(other) for other, _ in case.frameworks)
     return _has_only_wheels(case) and not has_lender and case.catalog.overlooks_wheels(package, case.snapshot.os)
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.projects.helpers import hardware, patched
+
 
 def test_a_second_framework_that_finds_only_another_cuda_is_warned_of(check):
     report = check({"requirements.txt": "tensorflow==2.16.1\ntorch==1.13.1\n"}, gpu="A100", driver="535").json
@@ -54,10 +56,24 @@ def test_a_locked_package_is_moved_to_the_release_that_takes_the_frameworks_cudn
     lock = "".join(f'[[package]]\nname = "{name}"\nversion = "{pin}"\n' for name, pin in (pins | bystander).items())
     result = check({"poetry.lock": lock})
     assert result.faults == [("warning", "library-missing")]
-    assert "ctranslate2 4.6.0" in result.json["findings"][0]["remedies"][0]["summary"]
+    assert "ctranslate2 4.8.1" in result.json["findings"][0]["remedies"][0]["summary"]
 
 
 @pytest.mark.parametrize(("lender", "warns"), [("torch==2.6.0", False), ("accelerate\ntorchvision<0.22", True)])
 def test_a_framework_that_no_line_names_is_not_counted_on_to_lend(check, lender, warns):
     result = check({"requirements.txt": f"onnxruntime-gpu==1.20.1\n{lender}\n"})
     assert (("warning", "library-missing") in result.faults) is warns
+
+
+SPEECH = "torch==2.8.0\nctranslate2==4.5.0\nfaster-whisper==1.1.1\n"
+
+
+def test_torchs_cudnn_does_not_reach_a_package_that_opens_its_parts(cli, check):
+    assert check({"requirements.txt": SPEECH}).faults == [("warning", "library-missing")]
+    assert "ctranslate2==4.8.1" in patched(cli, {"requirements.txt": SPEECH}, *hardware())
+
+
+@pytest.mark.parametrize(("kind", "faults"), [("cudnn-runtime", []), ("base", [("warning", "library-missing")])])
+def test_an_images_own_cudnn_does(check, kind, faults):
+    lines = f"FROM nvidia/cuda:12.6.3-{kind}-ubuntu24.04\nRUN pip install {' '.join(SPEECH.split())}\n"
+    assert check({"Dockerfile": lines}).faults == faults
