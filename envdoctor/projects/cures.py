@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import urlsplit
 
 from envdoctor.choose import toolkits
 from envdoctor.choose.builds import fitting
+from envdoctor.choose.compatibility import Fit
 from envdoctor.choose.pins import pip_pins, prebuilt_address
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.package_rows import Build, Prebuilt
@@ -17,7 +18,7 @@ from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model import arch
 from envdoctor.model.causes import Cause
 from envdoctor.model.containers import CAPABILITIES, RESERVATION
-from envdoctor.model.findings import Change, Finding
+from envdoctor.model.findings import Change, Finding, Remedy
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import ASKED_FOR, FOR_OTHER_SYSTEMS, REFUSED_BY, Package
@@ -89,6 +90,19 @@ class Cures:
             yield from with_nvcc(image, self.matrix)
         if image and is_of_image and self.finding.cause not in (Cause.GPU_HIDDEN, Cause.PACKAGE_CONFLICT):
             yield from other_images(image, self.finding, self.judged, self.matrix)
+
+    def with_its_own_release(self) -> Finding:
+        """For advice. Another patch release would only clash with the project's pin."""
+        held, profile = self._at_fault(None), self.matrix.catalog.identify(self.finding.subject or "")
+        first = next((each.change for each in self.finding.remedies[:1]), None)
+        if not (held and held.line and held.is_pinned and profile and profile.has_variants and first and first.index):
+            return self.finding
+        facts, version = self.judged.report.facts, public(held.package.version)
+        for fit, build in fitting(profile, facts, self.matrix, facts.python_version, pinned=version):
+            if fit is Fit.NATIVE and build.pin == version and profile.index_for(build):
+                summary, change = self._installing(profile, build)
+                return replace(self.finding, remedies=(Remedy(summary, change=change), *self.finding.remedies[1:]))
+        return self.finding
 
     def _is_the_authors_pairing(self) -> bool:
         """Of two packages off the GPU side that they pinned themselves. Their program may well avoid what fails."""

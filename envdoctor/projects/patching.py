@@ -149,6 +149,7 @@ class Patcher:
 
     def advice(self, judged: Judged, finding: Finding) -> tuple[Remedy, ...]:
         """For a finding with no patch."""
+        finding = Cures(judged, finding, self.examiner.matrix, {}).with_its_own_release()
         remedies = for_files(finding, judged, None, self.examiner.matrix).remedies
         advised = next(
             (each.summary for each in finding.remedies if remedies and remedies[0].summary.startswith(each.summary)),

@@ -388,3 +388,10 @@ def test_a_list_that_hatch_takes_for_the_projects_dependencies_gets_no_index(cli
     manifest += '[tool.hatch.metadata.hooks.requirements_txt]\nfiles = ["requirements.in"]\n'
     text = patched(cli, {"requirements.in": "torch>=2.3.1\n", "pyproject.toml": manifest}, *hardware("V100", "535"))
     assert "index-url" not in text and "<=" in text
+
+
+def test_advice_keeps_the_pinned_patch_release(check):
+    script = "from setuptools import setup\nsetup(name='a', install_requires=open('requirements.txt').readlines())\n"
+    files = {"requirements.txt": "torch==2.1.0\ntorchvision==0.16.0\n", "setup.py": script}
+    (remedy,) = check(files, path=".", platform="win-64").json["findings"][0]["remedies"]
+    assert "pip install torch==2.1.0+cu121 " in remedy["commands"][0]
