@@ -14,11 +14,11 @@ from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
 from envdoctor.model.requirement import satisfies
-from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.snapshot import NotChecked, Package, Snapshot
 from envdoctor.model.versions import numbers, public
 from envdoctor.sources.project.contents import Contents, Held
 from envdoctor.sources.project.pip_lines import requirement_of
-from envdoctor.sources.project.used_names import OwnCode, Use
+from envdoctor.sources.project.used_names import OwnCode, Use, When
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,11 @@ def _finding(loss: Loss, held: Held, facts: Snapshot, matrix: Matrix) -> Finding
     if any(fit is Fit.NATIVE and satisfies(build.pin, cap) for fit, build in choices):
         pin = held.package.name + cap
         remedies.append(Remedy(f"Or, ask for {pin}", "opt-in", change=Change("pip", (pin,))))
+    failure = "file would fail on import" if loss.uses[0].when is When.ON_IMPORT else "function would fail when called"
     return Finding(
         Cause.PACKAGE_MISMATCH,
         "warning",
-        f"{loss.summary}. An installer would take that release today, and that file would fail on import",
+        f"{loss.summary}. An installer would take that release today, and that {failure}",
         (Evidence(held.package.name, loss.version, str(held.word.place)),),
         tuple(remedies),
         subject=loss.name,
@@ -63,13 +64,23 @@ def _finding(loss: Loss, held: Held, facts: Snapshot, matrix: Matrix) -> Finding
 
 
 def outgrown(contents: Contents, facts: Snapshot, code: OwnCode, matrix: Matrix) -> tuple[list[Finding], list[str]]:
-    """By lines with no pin. A name that only some function uses gets a note, as that may never be called."""
+    """By lines with no pin. A name in code that may never run gets a note."""
     catalog = matrix.catalog
     held = {catalog.family(name): each for name, each in contents.held.items() if each.line and not each.is_pinned}
     releases = {name: public(each.package.version) for name, each in held.items() if each.package.version}
     losses = list(_losses(releases, code, catalog))
-    findings = [_finding(loss, held[loss.profile.name], facts, matrix) for loss in losses if loss.uses[0].on_import]
-    return findings, [f"{loss.summary}." for loss in losses if not loss.uses[0].on_import]
+    certain = [loss for loss in losses if loss.uses[0].when < When.PERHAPS]
+    findings = [_finding(loss, held[loss.profile.name], facts, matrix) for loss in certain]
+    return findings, [f"{loss.summary}." for loss in losses if loss not in certain]
+
+
+def imported_unnamed(code: OwnCode, installed: Sequence[Package], catalog: Catalog) -> Iterator[NotChecked]:
+    """For a project whose files bring no main framework. Its README leaves that to the reader."""
+    mains = [profile for profile in catalog if profile.is_main_framework]
+    for profile in [] if {*mains} & {*catalog.profiles_of(installed)} else mains:
+        if place := code.first_import(profile.module):
+            why = f"{place} imports it, and no file names it. `envdoctor env {profile.name}` chooses one"
+            yield NotChecked(f"which build of {profile.name} it gets", why, blocks_verdict=True)
 
 
 def _newest(snapshots: Sequence[Snapshot], catalog: Catalog) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from envdoctor.files import InputError
@@ -13,6 +13,7 @@ from envdoctor.model.provenance import Origin
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import NotChecked, Snapshot
 from envdoctor.projects.judging import Examiner, Judged, Reading
+from envdoctor.projects.own_code import imported_unnamed
 from envdoctor.projects.weighing import beside_the_readme, deciding, distinct, is_incidental
 from envdoctor.sources.project.discovery import Found, discover
 from envdoctor.sources.project.kinds import Kind, kind_of
@@ -157,6 +158,14 @@ def merged(reports: Sequence[Report], examiner: Examiner) -> Report:
     )
 
 
+def _unnamed(survey: Survey, catalog: Catalog) -> Iterable[NotChecked]:
+    judged = (*survey.setups, *survey.deciding)
+    code = next((each.reading.code for each in judged), None)
+    installed = [package for each in judged for package in each.report.facts.packages]
+    is_open = any(gap.blocks_verdict for each in survey.deciding for gap in each.report.not_checked)
+    return imported_unnamed(code, installed, catalog) if code and not is_open else ()
+
+
 def report_of(surveys: Sequence[Survey], examiner: Examiner) -> Report:
     report = merged([each.report for survey in surveys for each in survey.deciding], examiner)
     setups = [each for survey in surveys for each in survey.setups or survey.deciding]
@@ -167,9 +176,10 @@ def report_of(surveys: Sequence[Survey], examiner: Examiner) -> Report:
         notes.append(
             f"Passed over, as named for other hardware or other work: {', '.join(passed_over[:_NAMES_SHOWN])}{more}."
         )
+    gaps = [gap for survey in surveys for gap in (*survey.part.unread, *_unnamed(survey, examiner.matrix.catalog))]
     return replace(
         report,
-        not_checked=(*report.not_checked, *(gap for survey in surveys for gap in survey.part.unread)),
+        not_checked=(*report.not_checked, *gaps),
         notes=tuple(notes),
         setups=tuple(
             SetupVerdict(each.setup.file, each.setup.variant, each.report.verdict, describe(each)) for each in setups

@@ -64,6 +64,7 @@ def test_an_open_line_is_held_below_the_release_on_which_an_import_would_fail(cl
         {"requirements.txt": "torch\n", "tests/gate.py": SCRIPTED},
         {"requirements.txt": "torch==2.15.0\n", "gate.py": SCRIPTED},
         {"requirements.txt": "torch\n", "export.py": "import torch\ndef save(m):\n    torch.jit.trace(m)\n"},
+        {"requirements.txt": "torch\n", "net.py": "import torch\ndef make(m, fast):\n if fast: torch.jit.trace(m)\n"},
     ],
 )
 def test_code_that_may_never_run_there_gets_no_warning(check, files):
@@ -83,3 +84,20 @@ def test_nothing_is_said_with_no_patch(cli):
 def test_a_well_known_change_of_behaviour_on_the_way_is_named(cli, line, change):
     text = f"channels: [conda-forge]\ndependencies:\n- python=3.7\n- pip\n- pip:\n  - {line}\n"
     assert change in said(cli, {"environment.yml": text})
+
+
+@pytest.mark.parametrize(
+    "body", ["return torch.jit.load(p)", "if p: torch.jit.load(p).to(0)\n else: torch.jit.load(q).to(1)"]
+)
+def test_a_name_in_a_function_of_the_main_work_is_warned_of(check, body):
+    files = {"requirements.txt": "torch\n", "lab/fold.py": f"import torch\ndef load(p):\n {body}\n"}
+    (finding,) = check(files, path=".").json["findings"]
+    assert finding["severity"] == "warning" and "would fail when called" in finding["summary"]
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "verdict"),
+    [("einops", "import torch", "unknown"), ("einops", "import torchless", "ok"), ("torch==2.8.0", "import jax", "ok")],
+)
+def test_a_framework_that_only_the_code_names_is_not_checked(check, line, code, verdict):
+    assert check({"requirements.txt": line, "run.py": code}, path=".").json["verdict"] == verdict

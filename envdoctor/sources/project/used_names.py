@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cached_property
 from itertools import islice
 
@@ -17,25 +19,47 @@ from envdoctor.sources.project.discovery import python_files
 
 _MOST_FILES, _MOST_PARSED = 2000, 30
 _MOST_BYTES, _MOST_IN_ALL = MIB // 4, 16 * MIB
+_SIDE_WORK = re.compile(r"export|convert|deploy|onnx|benchmark|script|tools|example|demo", re.I)
+
+
+class When(IntEnum):
+    ON_IMPORT = 0
+    ON_A_CALL = 1
+    PERHAPS = 2  # in some branch, or in a tool beside the main work
+
+
+_DELAYS: dict[type[ast.AST], When] = {
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda), When.ON_A_CALL),
+    **dict.fromkeys((ast.If, ast.IfExp, ast.Match), When.PERHAPS),
+}
 
 
 @dataclass(frozen=True)
 class Use:
     place: Location
-    on_import: bool  # else only in some function or branch
+    when: When
 
 
-def _unguarded(module: ast.Module) -> Iterator[tuple[ast.AST, bool]]:
-    """With whether it runs on import. Code that is written for several releases tries a name, or asks first."""
-    waiting: list[tuple[ast.AST, bool]] = [(module, True)]
+def _unguarded(module: ast.Module) -> Iterator[tuple[ast.AST, When]]:
+    """Code that is written for several releases tries a name, or asks first."""
+    waiting: list[tuple[ast.AST, When]] = [(module, When.ON_IMPORT)]
     while waiting:
-        node, on_import = waiting.pop()
+        node, when = waiting.pop()
         if isinstance(node, ast.Try) or (isinstance(node, ast.If | ast.IfExp) and _asks_first(node.test)):
             continue
-        yield node, on_import
-        decorators = getattr(node, "decorator_list", ())
-        is_later = isinstance(node, ast.If | ast.IfExp | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
-        waiting += [(each, on_import and (not is_later or each in decorators)) for each in ast.iter_child_nodes(node)]
+        yield node, when
+        decorators, inside = getattr(node, "decorator_list", ()), max(when, _DELAYS.get(type(node), When.ON_IMPORT))
+        certain = {*decorators, *_either_way(node)}
+        waiting += [(each, when if each in certain else inside) for each in ast.iter_child_nodes(node)]
+
+
+def _either_way(node: ast.AST) -> list[ast.stmt]:
+    """Both arms of an `if` that only call one thing in two ways."""
+    arms = [*node.body, *node.orelse] if isinstance(node, ast.If) and len(node.body) == len(node.orelse) == 1 else []
+    if not all(isinstance(arm, ast.Return | ast.Assign | ast.Expr) for arm in arms):
+        return []
+    called = {frozenset(each.attr for each in ast.walk(arm) if isinstance(each, ast.Attribute)) for arm in arms}
+    return arms if len(called) == 1 else []
 
 
 def _asks_first(test: ast.expr) -> bool:
@@ -52,8 +76,8 @@ def _imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, ast.alia
             yield f"{node.module}.{alias.name}", alias
 
 
-def _uses(module: ast.Module) -> Iterator[tuple[str, int, bool]]:
-    """Each imported or dotted name in full, with its line and whether it runs on import."""
+def _uses(module: ast.Module) -> Iterator[tuple[str, int, When]]:
+    """Each imported or dotted name in full, with its line."""
     nodes, bound = dict(_unguarded(module)), dict[str, str]()
     for node in (node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)):
         for name, alias in _imported(node):
@@ -94,7 +118,7 @@ def _mentions(text: str, name: str) -> bool:
 class OwnCode:
     root: str
     _found: dict[str, list[Use]] = field(default_factory=dict)
-    _parsed: dict[str, list[tuple[str, int, bool]]] = field(default_factory=dict)
+    _parsed: dict[str, list[tuple[str, int, When]]] = field(default_factory=dict)
 
     @cached_property
     def _texts(self) -> dict[str, str]:
@@ -111,14 +135,23 @@ class OwnCode:
         """One for each file; those that run on import come first."""
         if name not in self._found:
             uses = filter(None, (self._use(path, name) for path, text in self._texts.items() if _mentions(text, name)))
-            self._found[name] = sorted(uses, key=lambda use: not use.on_import)
+            self._found[name] = sorted(uses, key=lambda use: use.when)
         return self._found[name]
 
     def _use(self, path: str, name: str) -> Use | None:
         if path not in self._parsed and len(self._parsed) < _MOST_PARSED:
             self._parsed[path] = list(_uses(_parsed(self._texts[path])))
         uses = self._parsed.get(path, ())
-        first = min(
-            ((not at_once, line) for used, line, at_once in uses if f"{used}.".startswith(f"{name}.")), default=None
-        )
-        return Use(Location(path, first[1]), not first[0]) if first else None
+        first = min(((when, line) for used, line, when in uses if f"{used}.".startswith(f"{name}.")), default=None)
+        if first is None:
+            return None
+        is_aside = first[0] is When.ON_A_CALL and _SIDE_WORK.search(os.path.relpath(path, self.root))
+        return Use(Location(path, first[1]), When.PERHAPS if is_aside else first[0])
+
+    def first_import(self, module: str) -> Location | None:
+        """At the top level of some file, where nothing guards it."""
+        statement = re.compile(rf"^(?:import|from) {re.escape(module)}\b", re.M)
+        for path, text in self._texts.items():
+            if module in text and (found := statement.search(text)):
+                return Location(path, text.count("\n", 0, found.start()) + 1)
+        return None
