@@ -38,7 +38,7 @@ PAGES: dict[str, CausePage] = {name: CausePage(*texts) for name, *texts in (
      "The program has no native code for the card, only PTX, and a driver understands PTX only up to its own CUDA level.",
      "Rebuild with native code for the card (`envdoctor flags`), or update the driver."),
     (Cause.GPU_HIDDEN, "A card exists, but this program may not use it.",
-     "CUDA_VISIBLE_DEVICES is empty or ends at an invalid entry, a container was started without the GPU, or permissions, MIG or the compute mode forbid it.",
+     "CUDA_VISIBLE_DEVICES is empty or ends at an invalid entry, another variable keeps CUDA or one framework from starting, a container was started without the GPU, or permissions, MIG or the compute mode forbid it.",
      "Unset the variable, start the container with `--gpus all`, or ask the scheduler for a GPU."),
     (Cause.WRONG_LIBCUDA, "The libcuda that gets loaded is not the driver's.",
      "A toolkit's `stubs` folder is only for linking. A `compat` folder works only on data-centre cards. Inside WSL, a Linux driver displaces the Windows one.",
