@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +24,7 @@ from envdoctor.sources.project.add_ons import with_the_main_file
 from envdoctor.sources.project.as_snapshot import IMAGES_CUDA, as_snapshot
 from envdoctor.sources.project.contents import Contents, Resolver
 from envdoctor.sources.project.discovery import Found
+from envdoctor.sources.project.dockerfile import removes_compat
 from envdoctor.sources.project.drift import Drift
 from envdoctor.sources.project.folding import Folding, machines_own
 from envdoctor.sources.project.install_stops import install_stops
@@ -36,7 +36,6 @@ from envdoctor.sources.project.tree import Context, Tree
 from envdoctor.sources.project.used_names import OwnCode
 
 NO_SOLUTION = "the solver"  # a finding's subject
-_REMOVES_COMPAT = re.compile(r"\b(rm|remove|purge) [^\n#]{0,100}cuda[-/\d.]{1,8}compat")
 _KEEP_FROM_THE_GPU = (Cause.LIBRARY_MISSING, Cause.DRIVER_TOO_OLD, Cause.NO_KERNEL_FOR_GPU)
 
 
@@ -106,26 +105,19 @@ class Examiner:
         context = Context(tree, self.matrix, platform, python)
         setups = with_the_main_file(READERS[found.kind](context, found.path), found, context)
         setups = with_their_python(setups, found, tree)
-        sets_library_path = any(LIBRARY_PATH in tree.text(file) for file in context.followed)
-        removes_compat = any(
-            _REMOVES_COMPAT.search(tree.text(file))
-            for file in context.followed
-            if kind_by_name(file) is Kind.DOCKERFILE
-        )
-        followed = context.followed - {found.path}
-        code = tree.once(OwnCode, found.project) if found.project else None
+        dockerfiles = (file for file in context.followed if kind_by_name(file) is Kind.DOCKERFILE)
         return Reading(
             found,
             setups,
             platform,
-            followed,
-            sets_library_path,
-            removes_compat,
-            context.is_cloned,
-            tree.whole_lists,
-            python,
-            told,
-            code,
+            followed=context.followed - {found.path},
+            sets_library_path=any(LIBRARY_PATH in tree.text(file) for file in context.followed),
+            removes_compat=any(removes_compat(tree.text(file)) for file in dockerfiles),
+            is_cloned=context.is_cloned,
+            whole_lists=tree.whole_lists,
+            python=python,
+            readmes_python=told,
+            code=tree.once(OwnCode, found.project) if found.project else None,
         )
 
     def judge_all(self, reading: Reading) -> list[Judged]:

@@ -204,3 +204,8 @@ def read_dockerfile(context: Context, path: str) -> list[s.Setup]:
     stage = Build(context, path, context.tree.upwards(folder_of(path))).run()
     access = s.Access(variables=stage.settings)
     return [s.Setup(path, tuple(stage.bench.steps), platform=context.platform, access=access)]
+
+
+def removes_compat(text: str) -> bool:
+    """Whether some step takes the forward-compatibility libcuda out of the image."""
+    return bool(re.search(r"\b(rm|remove|purge) [^\n#]{0,100}cuda[-/\d.]{1,8}compat", text))
