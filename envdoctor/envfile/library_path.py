@@ -9,10 +9,12 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import short
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
+_FIRST_IN_ONE_FOLDER = 13  # CUDA's major
 
 
-def wheel_folder(library: str, python: str | None) -> str:
+def wheel_folder(library: str, python: str | None, cuda: int) -> str:
     name = "cuda_runtime" if library == "cudart" else library.replace("-", "_")
+    name = f"cu{cuda}" if cuda >= _FIRST_IN_ONE_FOLDER and library != "cudnn" else name
     return f"$ORIGIN/../lib/python{short(python)}/site-packages/nvidia/{name}/lib"
 
 
@@ -20,7 +22,8 @@ def library_path(snapshot: Snapshot, wheels: Sequence[str] = ()) -> dict[str, tu
     """With its reason. conda can only replace the variable. The loader expands $ORIGIN to the running python's folder."""
     if snapshot.os == "windows":
         return {}
-    folders, why, libcuda = ["$ORIGIN/../lib", *wheels], "lets pip's build find the CUDA libraries", snapshot.libcuda
+    # The wheels go first, as conda may hold a cuDNN of the same name for another CUDA.
+    folders, why, libcuda = [*wheels, "$ORIGIN/../lib"], "lets pip's build find the CUDA libraries", snapshot.libcuda
     if libcuda and libcuda.path and libcuda.via == LIBRARY_PATH:
         folders, why = [*folders, folder_of(libcuda.path)], f"{why}, and the driver where this machine has it"
     return {LIBRARY_PATH: (":".join(folders), why)}

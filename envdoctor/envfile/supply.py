@@ -63,13 +63,16 @@ class Supply:
         is_lent = self._has_lender(package, profile) and not cannot_borrow_cudnn(self.case, package)
         is_helped = is_lent or profile.name in self.draft.unsupplied
         is_on_machine = cuda in self._machines_cuda and self._machine_has_cudnn(major(package.cudnn))
-        if is_helped or is_on_machine or not self.case.catalog.overlooks_wheels(package, self.machine.os):
+        overlooks = profile.judging.preloading or self.case.catalog.overlooks_wheels(package, self.machine.os)
+        if is_helped or is_on_machine or not overlooks:
             return []
         names = [*(each.name for each in self.case.snapshot.packages), *(entry.name for entry in self.draft.live())]
         libraries = [found[1] for found in map(_LIBRARY_WHEEL.fullmatch, names) if found and int(found[2]) == cuda]
         if self._has_extra(profile):
-            libraries += profile.opened_libraries(package.version)
-        return sorted({wheel_folder(library, self.draft.target.python) for library in libraries})
+            supply = profile.supply(package.version)
+            libraries += [*profile.opened_libraries(package.version), *(supply.wheels if supply else ())]
+            libraries += ["cudnn"] if package.cudnn else []
+        return sorted({wheel_folder(library, self.draft.target.python, cuda) for library in libraries})
 
     def _overlooks_condas(self, package: Package, profile: PackageProfile) -> bool:
         cuda = major(package.cuda)

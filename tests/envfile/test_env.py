@@ -132,3 +132,9 @@ def test_a_copy_keeps_those_of_nvidias_packages_that_programs_import(cli):
     venv = venv_on_disk(Path("old").resolve(), names, files)
     written = cli("env", "--env", venv, "--gpu", "RTX 4090", "--driver", "580", "--no-verify", "-o", "-").out
     assert "cuda-core==1.2.0" in written and "nvidia-ml-py==" in written and "cublas" not in written
+
+
+@pytest.mark.parametrize(("card", "folder"), [("GTX 1080", "cublas"), ("RTX 4090", "cu13")])
+def test_wheels_that_would_need_preloading_go_on_the_path_before_condas_libraries(env, card, folder):
+    folders = YAML().load(env("onnxruntime", gpu=card, driver="580").out)["variables"]["LD_LIBRARY_PATH"].split(":")
+    assert {folder, "cudnn"} <= {each.split("/")[-2] for each in folders} and folders[-1] == "$ORIGIN/../lib"
