@@ -194,6 +194,24 @@ def libraries_are_supplied(case: Case) -> Iterator[Finding]:
             )
 
 
+@rule(needs=Need.PROJECT_FILES)
+def wheels_need_preloading(case: Case) -> Iterator[Finding]:
+    """It has no subject, so that it does not count against the patch that brings the wheels."""
+    for package, profile in case.frameworks:
+        is_alone = not any(case.is_self_contained(other) for other, _ in case.frameworks)
+        has_wheels = package.gpu_build and package.installer == "pip" and case.snapshot.runtimes
+        can_preload = profile.judging.preloading and not case.catalog.overlooks_wheels(package, case.snapshot.os)
+        if is_alone and has_wheels and can_preload and _has_only_wheels(case):
+            yield Finding(
+                cause=Cause.LIBRARY_MISSING,
+                severity="warning",
+                summary=f"{profile.title} finds NVIDIA's wheels only if the program first {profile.judging.preloading}",
+                evidence=(package_evidence(package),),
+                remedies=(Remedy("If it does not: once it is installed, `envdoctor fix --apply` there sees to that"),),
+                message=profile.judging.preloading_message,
+            )
+
+
 def _has_only_wheels(case: Case) -> bool:
     snapshot = case.snapshot
     return LIBRARY_PATH not in snapshot.variables and all(copy.origin == Place.PIP for copy in snapshot.runtimes)

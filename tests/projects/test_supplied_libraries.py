@@ -77,3 +77,8 @@ def test_torchs_cudnn_does_not_reach_a_package_that_opens_its_parts(cli, check):
 def test_an_images_own_cudnn_does(check, kind, faults):
     lines = f"FROM nvidia/cuda:12.6.3-{kind}-ubuntu24.04\nRUN pip install {' '.join(SPEECH.split())}\n"
     assert check({"Dockerfile": lines}).faults == faults
+
+
+def test_wheels_that_the_program_must_preload_are_warned_of_as_once_installed(check):
+    (finding,) = check({"requirements.txt": "onnxruntime-gpu[cuda,cudnn]==1.22.0\n"}).json["findings"]
+    assert finding["severity"] == "warning" and "preload_dlls" in finding["summary"]
