@@ -289,7 +289,8 @@ class PipSolver:
     ) -> Solved | None:
         """What is still in the way once those pins have given way."""
         solved = self._lifting(specs, python, movable, earlier_python)[1].solved
-        return solved if solved.status == "unsolvable" else None
+        is_of_our_floor = re.search(r">=[\d.]+\.99\b", solved.detail)  # by which a range was sent past its cap
+        return solved if solved.status == "unsolvable" and not is_of_our_floor else None
 
     def _lifting(
         self, specs: Sequence[str], python: str, movable: Collection[str], earlier_python: str | None

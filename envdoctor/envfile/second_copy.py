@@ -23,8 +23,19 @@ def second_copies(draft: Draft, conda: Solved | None, verdict: Verdict, catalog:
         lines = [entry for entry in draft.live(Section.CONDA) if entry.requirement]
         if known := tuple(entry.name for entry in lines if entry.name in profile.packaging.brought_by):
             yield Fault(f"conda would bring a second {framework.name} for {', '.join(known)}", to_pip=known)
+        elif not conda.packages:
+            _warn_by_name(lines, framework, verdict, catalog)
         else:
             yield from _of_unlisted(lines, conda, framework, profile, verdict, catalog)
+
+
+def _warn_by_name(lines: list[Entry], framework: Package, verdict: Verdict, catalog: Catalog) -> None:
+    """Where no solver has told what they depend on."""
+    names = [entry.name for entry in lines if framework.name in entry.name and not catalog.identify(entry.name)]
+    if names:
+        verdict.warnings.append(
+            f"No solver said which {framework.name} conda brings for {', '.join(names)}. What is compiled against that will fail beside pip's {framework.version}."
+        )
 
 
 def _of_unlisted(

@@ -374,3 +374,17 @@ def test_pinned_parts_of_the_toolkit_follow_its_version(mirror, solved):
             mirror.conda(f"{part} {release}.1 h0", f"cuda-version {release}.*")
     result = solved(["python=3.12", "cuda-version=12.6", "cuda-cudart=12.6", "cupy"], gpu="RTX 5090", driver="580")
     assert specs(result)[1:3] == ["cuda-version=12.9", "cuda-cudart"] and "Verified" in result.err
+
+
+def test_a_refusal_quotes_no_bound_that_the_file_lacks(mirror, solved):
+    for wheel in (["torch 2.6.0", *TORCH_NEEDS], ["yaml 5.4"], ["yaml 6.0.5"], ["settings 0.3", "yaml==5.4"]):
+        mirror.wheel(*wheel)
+    result = solved(["python=3.12"], ["torch==2.6.0", "yaml>=6,<7", "settings==0.3"], **ADA)
+    assert result.status == 1 and "settings==0.3" in result.err and "6.99" not in result.err
+
+
+def test_a_conda_package_named_for_a_framework_that_left_is_warned_of_where_no_solver_spoke(repair):
+    result = repair(
+        file_of(["python=3.10", "pytorch=1.13.1", "pytorch-cuda=11.7", "scipy=1.10", "openmm-torch"]), **BLACKWELL
+    )
+    assert "which torch conda brings for openmm-torch" in result.err
