@@ -84,7 +84,7 @@ class Requirement:
         if len(text) > MAX_LENGTH or text.count("(") > MAX_NESTING or re.search(r"[\x00-\x08\n-\x1f]", text):
             return None
         requirement = _from_pip(text) or _from_conda(text)
-        return requirement and _with_a_major_as_range(requirement)
+        return requirement and _with_its_minor(_with_a_major_as_range(requirement))
 
     @classmethod
     def of_build(cls, name: str, version: str | None, cuda: str | None) -> Requirement:
@@ -192,6 +192,12 @@ def _with_a_major_as_range(requirement: Requirement) -> Requirement:
     if not found or _CHOSEN_BY_MAJOR.fullmatch(requirement.name):
         return requirement
     return replace(requirement, specifier=f">={found[1]},<{int(found[1]) + 1}")
+
+
+def _with_its_minor(requirement: Requirement) -> Requirement:
+    """`cudnn==8` is 8.0, where a bare 8 would pass for any."""
+    is_bare = requirement.name in ("cudnn", "cudatoolkit") and re.fullmatch(r"==\d+", requirement.specifier)
+    return replace(requirement, specifier=f"{requirement.specifier}.0") if is_bare else requirement
 
 
 def _at_and_after(bound: str) -> list[str]:

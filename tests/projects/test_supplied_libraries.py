@@ -82,3 +82,9 @@ def test_an_images_own_cudnn_does(check, kind, faults):
 def test_wheels_that_the_program_must_preload_are_warned_of_as_once_installed(check):
     (finding,) = check({"requirements.txt": "onnxruntime-gpu[cuda,cudnn]==1.22.0\n"}).json["findings"]
     assert finding["severity"] == "warning" and "preload_dlls" in finding["summary"]
+
+
+@pytest.mark.parametrize(("line", "is_too_old"), [("cudnn==8", True), ("cudnn=8", False)])
+def test_condas_double_sign_names_one_release(check, line, is_too_old):
+    text = f"channels: [conda-forge]\ndependencies: [python=3.8, cudatoolkit=11.8, {line}, pip: [tensorflow==2.13.1]]"
+    assert ("cudnn-mismatch" in [cause for _, cause in check({"environment.yml": text}).faults]) == is_too_old
