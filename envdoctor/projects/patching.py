@@ -86,6 +86,11 @@ def _only_excuses(before: Judged, after: Judged, finding: Finding, matrix: Matri
     return "error" in severities(before) and bool(severities(after) - {"error"})
 
 
+def _installs_twice(before: Judged, after: Judged, matrix: Matrix) -> str | None:
+    split = pinned_twice(after, matrix) - pinned_twice(before, matrix)
+    return f"it would install one {min(split)} over another" if split else None
+
+
 def _conflicts(each: Judged) -> list[Finding]:
     return [finding for finding in each.report.findings if finding.cause is Cause.PACKAGE_CONFLICT]
 
@@ -172,6 +177,7 @@ class Patcher:
         patched = self._on_its_python(before, patched)
         harm = newly_contradicted(before, patched.judged, matrix)
         if patched.summaries:
+            harm = harm or _installs_twice(before, patched.judged, matrix)
             harm = harm or self._harm_to_neighbours(before, patched.tree)
         if harm:
             self._refuse(before, patched, harm)
@@ -198,8 +204,7 @@ class Patcher:
                 known = {_key(each) for each in before.report.findings}
                 faults = [each.summary for each in after.report.findings if _is_fault(each) and _key(each) not in known]
                 faults += filter(None, [newly_contradicted(before, after, self.examiner.matrix)])
-                split = pinned_twice(after, self.examiner.matrix) - pinned_twice(before, self.examiner.matrix)
-                faults += [f"it would install one {name} over another" for name in sorted(split)]
+                faults += filter(None, [_installs_twice(before, after, self.examiner.matrix)])
                 if before.contents.image and after.contents.python != before.contents.python:
                     faults.append(f"it seems to have Python {before.contents.python}")
                 if faults:

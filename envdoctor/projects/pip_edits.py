@@ -97,7 +97,7 @@ class PipEdit:
         return (
             is_made
             and self._move_in_other_steps(pins, change.index, new)
-            and self._move_its_repeats(pins[0])
+            and self._move_its_repeats(pins)
             and self._cap_its_earlier_lines(pins[0])
             and self._move_what_it_asks_for(pins, cuda_from_tag(new))
             and self._repeat_caps_in_later_steps(pins)
@@ -130,12 +130,17 @@ class PipEdit:
                 return False
         return True
 
-    def _move_its_repeats(self, pin: Requirement) -> bool:
-        """Another step that pins the same release would have its helpers chosen for that. `_follow` sees to variants."""
-        held, profile = self.judged.contents.held.get(pin.name), self.catalog.identify(pin.name)
-        if not (held and pin.exact and profile and profile.role is Role.FRAMEWORK) or profile.has_variants:
+    def _move_its_repeats(self, pins: list[Requirement]) -> bool:
+        """Another step that pins the same release would have its helpers chosen for that."""
+        pin, all_held = pins[0].without_tag(), self.judged.contents.held
+        held, profile = all_held.get(pin.name), self.catalog.identify(pin.name)
+        if not (held and pin.exact and profile and profile.role is Role.FRAMEWORK):
             return True
-        steps = (step for step in self.judged.setup.steps if isinstance(step, PipInstall) and step is not self.step)
+        steps = [step for step in self.judged.setup.steps if isinstance(step, PipInstall) and step is not self.step]
+        if profile.has_variants:  # a later step keeps the build that it finds; `_follow` sees to those with companions
+            earlier = takewhile(lambda step: step is not self.step, self.judged.setup.steps)
+            seen_to = {*map(id, earlier), *(id(all_held[each.name].step) for each in pins if each.name in all_held)}
+            steps = [step for step in steps if id(step) not in seen_to]
         lines = (line for step in steps for line in step.lines if name_of(line.spec.text) == pin.name)
         for line, own in ((line, requirement_of(line)) for line in lines if line is not held.line):
             is_a_repeat = own and own.exact == held.package.version != pin.exact

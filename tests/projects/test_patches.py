@@ -395,3 +395,9 @@ def test_advice_keeps_the_pinned_patch_release(check):
     files = {"requirements.txt": "torch==2.1.0\ntorchvision==0.16.0\n", "setup.py": script}
     (remedy,) = check(files, path=".", platform="win-64").json["findings"][0]["remedies"]
     assert "pip install torch==2.1.0+cu121 " in remedy["commands"][0]
+
+
+def test_a_later_step_that_repeats_the_old_pin_moves_too(cli):
+    steps = "".join(f"RUN pip install {pin}\n" for pin in ("xformers==0.0.22", "torch==2.0.1", "torchaudio==2.0.2"))
+    text = patched(cli, {"Dockerfile": f"FROM python:3.10\n{steps}"})
+    assert "2.0.1" not in text and "RUN pip install torch==2.7.1\n" in text
