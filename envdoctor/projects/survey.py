@@ -163,7 +163,8 @@ def _unnamed(survey: Survey, catalog: Catalog) -> Iterable[NotChecked]:
     code = next((each.reading.code for each in judged), None)
     installed = [package for each in judged for package in each.report.facts.packages]
     is_open = any(gap.blocks_verdict for each in survey.deciding for gap in each.report.not_checked)
-    return imported_unnamed(code, installed, catalog) if code and not is_open else ()
+    has_failed = any(each.report.count("error") for each in survey.deciding)
+    return imported_unnamed(code, installed, catalog) if code and not (is_open or has_failed) else ()
 
 
 def report_of(surveys: Sequence[Survey], examiner: Examiner) -> Report:

@@ -27,6 +27,12 @@ def has_gpu_code(each: Judged) -> bool:
     return is_cuda_image or bool(facts.binaries) or any(package.gpu_build is not False for package in packages)
 
 
+def _is_promising(each: Judged) -> bool:
+    """GPU code for another system says no more of this one than a build for the CPU does."""
+    errors = (finding.cause for finding in each.report.findings if finding.severity == "error")
+    return has_gpu_code(each) and not (each.report.facts.os == "windows" and Cause.PLATFORM_UNSUPPORTED in errors)
+
+
 def _is_relevant(each: Judged) -> bool:
     """A service that is given no GPU is for other work, unless it plainly needs one."""
     facts = each.report.facts
@@ -133,7 +139,7 @@ def _twin_of(spare: Judged, working: Sequence[Judged]) -> Judged | None:
 
 def deciding(judged: Sequence[Judged]) -> list[Judged]:
     """From distinct setups. The faults of one that nobody has to use become warnings."""
-    if any(map(has_gpu_code, judged)):
+    if any(map(_is_promising, judged)):
         judged = [each for each in judged if has_gpu_code(each) or not _is_optional(each) or not _frameworks(each)]
     if any(_frameworks(each) and not is_incidental(each) for each in judged):
         judged = [each for each in judged if each.reading.found.is_usual or not is_incidental(each)]
@@ -142,7 +148,7 @@ def deciding(judged: Sequence[Judged]) -> list[Judged]:
         choices.setdefault(_choice(each), []).append(each)
     chosen = []
     for members in choices.values():
-        best = min(members, key=lambda each: (_rank(each), not has_gpu_code(each), _is_optional(each)))
+        best = min(members, key=lambda each: (_rank(each), not _is_promising(each), _is_optional(each)))
         usual = [each for each in members if not _is_optional(each) and each is not best]
         others = [each for each in judged if _works(each) and each is not best and _depth(each) <= _depth(best)]
         is_doubt_elsewhere = best.report.verdict == "unknown" and any(

@@ -30,9 +30,9 @@ def is_for_this_platform(case: Case) -> Iterator[Finding]:
         yield Finding(
             cause=Cause.PLATFORM_UNSUPPORTED,
             severity="error",
-            summary=f"The lock file has no packages for {snapshot.platform}",
+            summary=f"The project has no packages for {snapshot.platform}",
             evidence=(Evidence("locked for", ", ".join(snapshot.locked_for)),),
-            remedies=(Remedy(f"Add {snapshot.platform} to the project's platforms, and lock it again"),),
+            remedies=(Remedy(f"Add {snapshot.platform} to the project's platforms, and lock it again{_in_wsl(case)}"),),
         )
     for package in (package for package in snapshot.packages if FOR_OTHER_SYSTEMS in package.notes):
         system, advice = snapshot.platform, f"Name a build for {snapshot.platform} too, with a marker for each system"
@@ -53,6 +53,10 @@ def is_for_this_platform(case: Case) -> Iterator[Finding]:
             # It stops the whole install, however little that package matters.
             subject=package.family if package.role is Role.FRAMEWORK else FOR_OTHER_SYSTEMS,
         )
+
+
+def _in_wsl(case: Case) -> str:
+    return "; or use it in WSL2" if case.snapshot.os == "windows" and "linux-64" in case.snapshot.locked_for else ""
 
 
 @rule(needs=Need.PROJECT_FILES, hidden_by=())

@@ -333,3 +333,10 @@ def test_the_first_tensorflows_need_cuda_8(check):
 
 def test_a_framework_that_the_matrix_does_not_describe_is_not_called_fine(check):
     assert check({"requirements.txt": "tensorflow-gpu==0.12.1\n"}).json["verdict"] == "unknown"
+
+
+def test_an_export_for_linux_does_not_hide_the_main_files_fault_on_windows(check):
+    main = "dependencies: [python=3.8, pip: [tensorflow==2.13.1]]"
+    export = "dependencies: [python=3.8, ld_impl_linux-64=2.35, pip: [tensorflow==2.8.0]]"
+    result = check({"environment.yml": main, "environment-frozen.yml": export}, path=".", platform="win-64")
+    assert any("2.10 was the last" in finding["summary"] for finding in result.json["findings"])
