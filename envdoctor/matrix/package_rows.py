@@ -186,6 +186,19 @@ class Removal(Row):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Unavailable(Row):
+    """Names that exist, and fail on some systems or cards."""
+
+    names: tuple[str, ...]
+    effect: str
+    advice: str
+    message: str
+    os: tuple[str, ...] = ()
+    cc: str | None = None
+    unless: tuple[str, ...] = ()  # packages that cure it
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Prebuilt(Row):
     """Wheels that its makers keep at the shipped address, for some releases of its framework."""
 
@@ -295,6 +308,7 @@ PACKAGE_TABLES: dict[str, type[Row]] = {
     "pairings": Pairing,
     "ties": Tie,
     "removals": Removal,
+    "unavailable": Unavailable,
     "prebuilt": Prebuilt,
     "compiled": Compiled,
     "traits": TraitRow,

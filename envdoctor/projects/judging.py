@@ -17,7 +17,7 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Library, NotChecked, Snapshot, System
 from envdoctor.model.versions import short
 from envdoctor.model.visibility import MASK
-from envdoctor.projects.own_code import outgrown
+from envdoctor.projects.own_code import outgrown, unavailable
 from envdoctor.rules import judge
 from envdoctor.rules.declared import LIBRARY_PATH
 from envdoctor.sources.project.add_ons import with_the_main_file
@@ -139,7 +139,7 @@ class Examiner:
             others = [*(resolver.findings if resolver else drift.findings())]
             others += install_stops(contents, setup.steps, reading.platform, self.matrix)
             lost, lost_later = outgrown(contents, report.facts, reading.code, self.matrix) if reading.code else ([], [])
-            others += lost
+            others += [*lost, *(unavailable(report.facts, reading.code, self.matrix.catalog) if reading.code else ())]
             findings = [_located(each, contents, setup) for each in report.findings if self._concerns(each, report)]
             findings = [_with_no_other_in_sight(self._beside_a_helper(each, contents), report) for each in findings]
             notes = (*report.notes, *contents.remarks, *(resolver.remarks if resolver else self._ranges(contents)))

@@ -9,13 +9,13 @@ from envdoctor.choose.builds import fitting
 from envdoctor.choose.compatibility import Fit
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
-from envdoctor.matrix.package_rows import Removal
+from envdoctor.matrix.package_rows import Removal, Unavailable
 from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
 from envdoctor.model.requirement import satisfies
 from envdoctor.model.snapshot import NotChecked, Package, Snapshot
-from envdoctor.model.versions import numbers, public
+from envdoctor.model.versions import numbers, public, within
 from envdoctor.sources.project.contents import Contents, Held
 from envdoctor.sources.project.pip_lines import requirement_of
 from envdoctor.sources.project.used_names import OwnCode, Use, When
@@ -72,6 +72,20 @@ def outgrown(contents: Contents, facts: Snapshot, code: OwnCode, matrix: Matrix)
     certain = [loss for loss in losses if loss.uses[0].when < When.PERHAPS]
     findings = [_finding(loss, held[loss.profile.name], facts, matrix) for loss in certain]
     return findings, [f"{loss.summary}." for loss in losses if loss not in certain]
+
+
+def unavailable(facts: Snapshot, code: OwnCode, catalog: Catalog) -> Iterator[Finding]:
+    cards = [gpu.compute_capability for gpu in facts.visible_gpus[:1]]
+    for profile in catalog.profiles_of(package for package in facts.packages if package.gpu_build):
+        for row in profile.rows(Unavailable):
+            is_here = (not row.os or facts.os in row.os) and (not row.cc or any(within(cc, row.cc) for cc in cards))
+            for name in row.names if is_here and not any(map(facts.named, row.unless)) else ():
+                for use in (use for use in code.uses_of(name)[:1] if use.when < When.PERHAPS):
+                    summary = f"The code calls {name}, which {row.effect}"
+                    yield Finding(
+                        Cause.KNOWN_BUG, "warning", summary, (), (Remedy(row.advice),), row.message, name,
+                        location=use.place,
+                    )  # fmt: skip
 
 
 def imported_unnamed(code: OwnCode, installed: Sequence[Package], catalog: Catalog) -> Iterator[NotChecked]:

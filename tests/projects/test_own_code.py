@@ -3,7 +3,7 @@
 import pytest
 
 from tests.helpers import write
-from tests.projects.helpers import NEW_CARD, patched
+from tests.projects.helpers import INDEX, NEW_CARD, patched
 
 OLD = {"requirements.txt": "torch==1.7.0\ntorchvision==0.8.1\n"}
 
@@ -62,6 +62,7 @@ def test_an_open_line_is_held_below_the_release_on_which_an_import_would_fail(cl
     "files",
     [
         {"requirements.txt": "torch\n", "tests/gate.py": SCRIPTED},
+        {"requirements.txt": "torch\n", "a.py": "import torch\ndef f(p):\n try: torch.jit.load(p)\n except: return p"},
         {"requirements.txt": "torch==2.15.0\n", "gate.py": SCRIPTED},
         {"requirements.txt": "torch\n", "export.py": "import torch\ndef save(m):\n    torch.jit.trace(m)\n"},
         {"requirements.txt": "torch\n", "net.py": "import torch\ndef make(m, fast):\n if fast: torch.jit.trace(m)\n"},
@@ -87,7 +88,12 @@ def test_a_well_known_change_of_behaviour_on_the_way_is_named(cli, line, change)
 
 
 @pytest.mark.parametrize(
-    "body", ["return torch.jit.load(p)", "if p: torch.jit.load(p).to(0)\n else: torch.jit.load(q).to(1)"]
+    "body",
+    [
+        "return torch.jit.load(p)",
+        "try: torch.jit.load(p)\n except Exception as error: report(error)",
+        "if p: torch.jit.load(p).to(0)\n else: torch.jit.load(q).to(1)",
+    ],
 )
 def test_a_name_in_a_function_of_the_main_work_is_warned_of(check, body):
     files = {"requirements.txt": "torch\n", "lab/fold.py": f"import torch\ndef load(p):\n {body}\n"}
@@ -101,3 +107,18 @@ def test_a_name_in_a_function_of_the_main_work_is_warned_of(check, body):
 )
 def test_a_framework_that_only_the_code_names_is_not_checked(check, line, code, verdict):
     assert check({"requirements.txt": line, "run.py": code}, path=".").json["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("machine", "more", "is_warned"),
+    [
+        ({"platform": "win-64"}, "", True),
+        ({"platform": "win-64"}, "triton-windows", False),
+        ({"gpu": "GTX 1080"}, "", True),
+        ({}, "", False),
+    ],
+)
+def test_a_call_that_fails_on_this_system_or_card_is_warned_of(check, machine, more, is_warned):
+    lines = f"--extra-index-url {INDEX}cu126\ntorch==2.7.1+cu126\n{more}"
+    result = check({"requirements.txt": lines, "train.py": "import torch\nm = torch.compile(m)"}, path=".", **machine)
+    assert any("torch.compile" in finding["summary"] for finding in result.json["findings"]) == is_warned

@@ -19,7 +19,8 @@ from envdoctor.sources.project.discovery import python_files
 
 _MOST_FILES, _MOST_PARSED = 2000, 30
 _MOST_BYTES, _MOST_IN_ALL = MIB // 4, 16 * MIB
-_SIDE_WORK = re.compile(r"export|convert|deploy|onnx|benchmark|script|tools|example|demo", re.I)
+_MISSING_NAME = {"AttributeError", "ImportError", "ModuleNotFoundError"}
+_SIDE_WORK = re.compile(r"export|convert|deploy|onnx|benchmark|script|tools|example|demo|archive|legacy", re.I)
 
 
 class When(IntEnum):
@@ -30,7 +31,7 @@ class When(IntEnum):
 
 _DELAYS: dict[type[ast.AST], When] = {
     **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda), When.ON_A_CALL),
-    **dict.fromkeys((ast.If, ast.IfExp, ast.Match), When.PERHAPS),
+    **dict.fromkeys((ast.If, ast.IfExp, ast.Match, ast.ExceptHandler), When.PERHAPS),
 }
 
 
@@ -45,7 +46,7 @@ def _unguarded(module: ast.Module) -> Iterator[tuple[ast.AST, When]]:
     waiting: list[tuple[ast.AST, When]] = [(module, When.ON_IMPORT)]
     while waiting:
         node, when = waiting.pop()
-        if isinstance(node, ast.Try) or (isinstance(node, ast.If | ast.IfExp) and _asks_first(node.test)):
+        if _has_a_fallback(node, when) or (isinstance(node, ast.If | ast.IfExp) and _asks_first(node.test)):
             continue
         yield node, when
         decorators, inside = getattr(node, "decorator_list", ()), max(when, _DELAYS.get(type(node), When.ON_IMPORT))
@@ -60,6 +61,16 @@ def _either_way(node: ast.AST) -> list[ast.stmt]:
         return []
     called = {frozenset(each.attr for each in ast.walk(arm) if isinstance(each, ast.Attribute)) for arm in arms}
     return arms if len(called) == 1 else []
+
+
+def _has_a_fallback(node: ast.AST, when: When) -> bool:
+    """A handler that catches a missing name. In a function, one for any error counts only if it goes another way."""
+    for handler in node.handlers if isinstance(node, ast.Try) else ():
+        caught = {each.id for each in ast.walk(handler.type) if isinstance(each, ast.Name)} if handler.type else set()
+        goes_on = when is When.ON_IMPORT or not isinstance(handler.body[-1], ast.Expr | ast.Raise)
+        if caught & _MISSING_NAME or (goes_on and (not handler.type or caught & {"Exception", "BaseException"})):
+            return True
+    return False
 
 
 def _asks_first(test: ast.expr) -> bool:
