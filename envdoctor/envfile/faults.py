@@ -148,7 +148,7 @@ def _plugin_pins(finding: Finding) -> tuple[str, ...]:
 def _later_toolkit(finding: Finding) -> tuple[str, ...]:
     is_of_nvrtc = any(each.what == NVRTC for each in finding.evidence)
     change = finding.remedies[0].change if finding.remedies and is_of_nvrtc else None
-    return change.install if change and change.kind == "conda" else ()
+    return change.install if change and change.kind in ("conda", "pip") else ()
 
 
 def _doubts(report: Report, case: Case) -> Iterator[tuple[str, str]]:

@@ -388,3 +388,9 @@ def test_a_conda_package_named_for_a_framework_that_left_is_warned_of_where_no_s
         file_of(["python=3.10", "pytorch=1.13.1", "pytorch-cuda=11.7", "scipy=1.10", "openmm-torch"]), **BLACKWELL
     )
     assert "which torch conda brings for openmm-torch" in result.err
+
+
+def test_an_exports_own_nvrtc_wheel_moves_for_a_later_card(repair):
+    wheels = ["nvidia-cuda-nvrtc-cu12==12.3.107", "nvidia-cuda-runtime-cu12==12.3.101", "nvidia-cublas-cu12==12.3.4.1"]
+    result = repair(file_of(["python=3.12"], ["cupy-cuda12x==13.3.0", *wheels]), **BLACKWELL)
+    assert {"cupy-cuda12x==13.3.0", "nvidia-cuda-nvrtc-cu12==12.8.*"} <= {*specs(result)}
