@@ -216,3 +216,14 @@ def test_it_is_held_in_an_earlier_install_too_where_its_helpers_are_chosen(cli):
         "install.sh": 'pip install -r requirements.txt\npip install -U "jax[cuda12]"\n',
     }
     assert patched(cli, files, *hardware("RTX 4090")).startswith("jax<0.7\n")
+
+
+@pytest.mark.parametrize(("numba", "faults"), [("0.48", []), ("0.53.1", [("warning", "package-mismatch")])])
+def test_a_pinned_package_is_held_against_a_pinned_helper(check, numba, faults):
+    assert (
+        check(
+            {"requirements.txt": f"torch==1.13.1\nlibrosa==0.7.0\nnumba=={numba}\nnumpy<1.20\nsetuptools<81"},
+            gpu="A100",
+        ).faults
+        == faults
+    )

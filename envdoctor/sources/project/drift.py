@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from envdoctor.matrix import Matrix
@@ -80,7 +80,12 @@ class Drift:
             ((helper, broken),) = bug.beside.items()
             name = bug.package or ""
             held = contents.held.get(name) or by_family.get(name) or self._pinned(name)
-            if not held or helper in seen or self._is_settled(helper):
+            if not held or helper in seen:
+                continue
+            if self._is_settled(helper):
+                is_unseen_by_the_rules = name not in contents.held and name not in by_family
+                if is_unseen_by_the_rules and not bug.without and self._are_both_pinned(bug, held):
+                    yield replace(self._finding(bug, held, helper), summary=bug.summary)
                 continue
             is_there_before_pip = isinstance(held.step, CondaInstall | BaseImage) and not bug.installer
             if not ((is_there_before_pip and self._lines_of(helper)) or isinstance(held.step, PipInstall)):
@@ -95,6 +100,12 @@ class Drift:
                 if newest and satisfies(newest, broken):
                     seen.add(helper)
                     yield self._finding(bug, held, helper)
+
+    def _are_both_pinned(self, bug: KnownBug, held: Held) -> bool:
+        ((helper, broken),) = bug.beside.items()
+        other = self.contents.held.get(helper)
+        is_broken = other and other.line and other.is_pinned and satisfies(other.package.version, broken)
+        return bool(is_broken) and satisfies(held.package.version, bug.versions or "")
 
     def _of_condas_helpers(self) -> Iterator[Finding]:
         """The builds on a framework's own retired channel put no cap on theirs."""
@@ -220,6 +231,7 @@ def _remedy(bug: KnownBug, held: Held, line: Line | None) -> Remedy:
         return Remedy(bug.remedy.rstrip("."), "opt-in", change=cap) if cap else Remedy(bug.remedy.rstrip("."))
     own, cure = requirement_of(line) if line else None, Requirement.parse(bug.pins[0])
     floor = next((bound for sign, bound in own.clauses if sign[0] in ">=~"), None) if own else None
+    floor = floor if own and own.name == cure.name else None
     is_a_cap = all(sign[0] == "<" for sign, _ in cure.clauses)
     pins = (f"{cure.name}>={floor},{cure.specifier}",) if floor and is_a_cap else bug.pins
     remedy = Remedy(f"Ask for {pins[0]}", "opt-in", change=Change("pip", pins))
