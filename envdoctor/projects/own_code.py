@@ -83,7 +83,7 @@ def unavailable(facts: Snapshot, code: OwnCode, catalog: Catalog) -> Iterator[Fi
                 for use in (use for use in code.uses_of(name)[:1] if use.when < When.PERHAPS):
                     summary = f"The code calls {name}, which {row.effect}"
                     yield Finding(
-                        Cause.KNOWN_BUG, "warning", summary, (), (Remedy(row.advice),), row.message, name,
+                        Cause.BUILD_SETUP, "warning", summary, (), (Remedy(row.advice),), row.message, name,
                         location=use.place,
                     )  # fmt: skip
 

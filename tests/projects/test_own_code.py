@@ -122,3 +122,9 @@ def test_a_call_that_fails_on_this_system_or_card_is_warned_of(check, machine, m
     lines = f"--extra-index-url {INDEX}cu126\ntorch==2.7.1+cu126\n{more}"
     result = check({"requirements.txt": lines, "train.py": "import torch\nm = torch.compile(m)"}, path=".", **machine)
     assert any("torch.compile" in finding["summary"] for finding in result.json["findings"]) == is_warned
+
+
+def test_such_a_call_does_not_disqualify_the_readmes_way_to_a_gpu_build(check):
+    readme = f"pip install torch --index-url {INDEX}cu126\npip install -r requirements.txt\n"
+    files = {"requirements.txt": "torch", "README.md": readme, "train.py": "import torch\nm = torch.compile(m)"}
+    assert check(files, path=".", platform="win-64").json["verdict"] == "warning"
