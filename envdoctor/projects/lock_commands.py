@@ -9,6 +9,7 @@ from envdoctor.files import InputError
 from envdoctor.installers import installer_for, shells
 from envdoctor.installers.projects import ProjectInstaller
 from envdoctor.matrix import Matrix
+from envdoctor.matrix.catalog import is_nvidias
 from envdoctor.matrix.package_rows import Build, Trait
 from envdoctor.model.findings import Change, Remedy
 from envdoctor.model.project import Project
@@ -71,6 +72,10 @@ def by_its_tool(remedy: Remedy, lock: Locked, facts: Snapshot, matrix: Matrix) -
         project = _project(lock, (*change.install, *change.remove, *asked), facts)
     except InputError as error:
         return Remedy(f"{remedy.summary} ({wanted}). {error}")
+    if any(profile.has_variants for pin in change.install if (profile := matrix.catalog.identify(name_of(pin)))):
+        # The earlier build's libraries leave the lock with it.
+        gone = (name for name in change.remove if not is_nvidias(name) or project.declarations(name))
+        change = replace(change, remove=tuple(gone))
     project = replace(project, brought=tuple(name for name in change.remove if not project.declarations(name)))
     change, from_default = _whole(change, project, facts, matrix)
     if change.index:

@@ -28,6 +28,7 @@ from envdoctor.projects.python_edits import raise_python_floor
 from envdoctor.projects.rewriting import Rewriting, is_script
 from envdoctor.sources.project.contents import Held
 from envdoctor.sources.project.pip_lines import PipLines, is_ended_page, requirement_of, spec_of
+from envdoctor.sources.project.setup_script import is_read_as_metadata
 from envdoctor.sources.project.steps import Index, Line, PipInstall
 from envdoctor.sources.project.wheels import variant_in
 
@@ -292,6 +293,8 @@ class PipEdit:
             # A page of links has every variant, and pip takes the last by the alphabet.
             pin = replace(pin, specifier=f"=={public(own.exact)}+{frameworks_tag}")
         tag = (pin.exact or "").partition("+")[2] or (variant if pin.exact and self._has_variants(pin) else "")
+        # Whoever installs the project itself reads this list with no index for a tag.
+        keeps_tags = keeps_tags and not is_read_as_metadata(line.spec.place.file, self.rewriting.tree)
         specifier = pin.without_tag().specifier + (f"+{tag}" if tag and (old_tag or keeps_tags) else "")
         extras = f"[{','.join(pin.extras)}]" if pin.extras else ""
         if (own.name, own.specifier) == (pin.name, specifier) and not extras:

@@ -400,4 +400,20 @@ def test_advice_keeps_the_pinned_patch_release(check):
 def test_a_later_step_that_repeats_the_old_pin_moves_too(cli):
     steps = "".join(f"RUN pip install {pin}\n" for pin in ("xformers==0.0.22", "torch==2.0.1", "torchaudio==2.0.2"))
     text = patched(cli, {"Dockerfile": f"FROM python:3.10\n{steps}"})
-    assert "2.0.1" not in text and "RUN pip install torch==2.7.1\n" in text
+    assert re.findall(r"\btorch==([\d.]+)", text) == ["2.9.1", "2.9.1"]
+
+
+def test_the_earlier_builds_libraries_are_not_excluded_from_a_lock(check):
+    pins = {"torch": "2.12.0+cu126", "nvidia-cudnn-cu12": "9.10.2.21"}
+    entry = '[[package]]\nname = "{}"\nversion = "{}"\nsource = {{ registry = "https://example.invalid" }}\n'
+    lock = "version = 1\n" + "".join(entry.format(*pin) for pin in pins.items())
+    manifest = '[project]\nname = "x"\nversion = "1"\ndependencies = ["torch"]\n[tool.uv]\n'
+    remedies = check({"uv.lock": lock, "pyproject.toml": manifest}, gpu="RTX 5090").json["findings"][0]["remedies"]
+    assert "exclude-dependencies" not in str(remedies) and "uv add" in str(remedies)
+
+
+def test_a_list_that_setup_py_reads_gets_no_tag_from_an_images_index(cli):
+    script = "from setuptools import setup\nsetup(name='a', install_requires=open('requirements.txt').readlines())\n"
+    image = f"FROM python:3.11\nCOPY . .\nRUN pip install -r requirements.txt --extra-index-url {INDEX}cu121\n"
+    text = patched(cli, {"requirements.txt": "torch==2.4.1\n", "setup.py": script, "Dockerfile": image})
+    assert text == "torch==2.8.0\n"
