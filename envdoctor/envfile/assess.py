@@ -21,7 +21,7 @@ from envdoctor.envfile.open_choices import soften_open_choices
 from envdoctor.envfile.overruled import overruled_by_pip
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.replacement import Replacement
-from envdoctor.envfile.run_time_compiler import unsuitable_nvrtc
+from envdoctor.envfile.run_time_compiler import missing_headers, unsuitable_nvrtc
 from envdoctor.envfile.second_copy import second_copies
 from envdoctor.envfile.solving import Reach, Solved
 from envdoctor.envfile.uninstallable import (
@@ -164,6 +164,8 @@ class Assessor:
         faults += casualties.without_a_wheel_for_python(draft, parts.get(Section.PIP), self.matrix)
         faults += second_copies(draft, parts.get(Section.CONDA), assessment.verdict, self.catalog)
         faults += unsuitable_nvrtc(assessment.verdict.packages, self.snapshot, self.matrix)
+        if draft.is_new or draft.has_moved:  # a file that stays may count on the machine's toolkit
+            faults += missing_headers(assessment.verdict.packages, self.matrix)
         faults += shadowed_cxx_runtime(draft, assessment.verdict, self.snapshot, self.catalog)
         for oddity in filter(None, (solved.oddity for solved in parts.values())):
             if draft.is_new:

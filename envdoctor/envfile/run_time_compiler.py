@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from envdoctor.choose import toolkits
 from envdoctor.choose.compatibility import DriverFit, driver_fit
+from envdoctor.choose.pins import nvidia_wheel
+from envdoctor.envfile.document import Section
 from envdoctor.envfile.faults import Fault
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.package_rows import Trait
@@ -13,6 +15,8 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package, Snapshot
 from envdoctor.model.versions import major, pair, short
 from envdoctor.rules.run_time_tools import NVRTC_PACKAGE
+
+_FIRST_TO_NEED_HEADERS = (12, 2)
 
 
 def unsuitable_nvrtc(packages: Sequence[Package], snapshot: Snapshot, matrix: Matrix) -> Iterator[Fault]:
@@ -35,6 +39,20 @@ def unsuitable_nvrtc(packages: Sequence[Package], snapshot: Snapshot, matrix: Ma
             yield Fault(summary, pins=(f"cuda-version<={newest}",))
         elif major(nvrtc) == major(newest):
             yield Fault(summary, pins=(f"{owner.name}<{major(newest)}.{pair(newest)[1] + 1}",))
+
+
+def missing_headers(packages: Sequence[Package], matrix: Matrix) -> Iterator[Fault]:
+    """conda's NVRTC comes with none that a wheel would find."""
+    nvrtc = next((each for each in packages if each.installer == "conda" and NVRTC_PACKAGE.fullmatch(each.name)), None)
+    cuda = short(nvrtc.version) if nvrtc else ""
+    wheel = nvidia_wheel("cuda-runtime", major(cuda))
+    if pair(cuda) < _FIRST_TO_NEED_HEADERS or any(each.name == wheel for each in packages):
+        return
+    for package in (package for package in packages if package.installer == "pip"):
+        profile = matrix.catalog.identify(package.name)
+        if profile and profile.trait(Trait.NEEDS_HEADERS, package.version):
+            summary = f"{package.label} needs the headers of CUDA {cuda} to compile its kernels"
+            yield Fault(summary, pins=(f"{wheel}=={cuda}.*",), section=Section.PIP)
 
 
 def _owner_of_its_nvrtc(

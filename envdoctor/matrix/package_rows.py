@@ -254,6 +254,7 @@ class Trait(TextEnum):
     ASSEMBLES_WITH_TOOLKIT = "assembles-with-toolkit"  # it runs whichever ptxas it finds
     NEEDS_LIBDEVICE = "needs-libdevice"  # ordinary use compiles kernels, with a toolkit's ptxas and libdevice
     LOADS_PTX = "loads-ptx"  # it hands NVRTC's PTX to the driver, which must be as new
+    NEEDS_HEADERS = "needs-headers"  # its wheel takes those of NVRTC's release from the runtime's wheel
     LOADS_CUBIN = "loads-cubin"  # it has NVRTC write native code, so that must know the card
     SAME_NVCC_MAJOR = "same-nvcc-major"  # it refuses an nvcc of another major than its framework's
     NEAREST_CUDA = "nearest-cuda"  # of its libraries it takes that for the nearest CUDA minor, not only the exact one

@@ -6,14 +6,15 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
+from envdoctor.matrix.package_rows import Trait
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
 from envdoctor.model.snapshot import Package, Snapshot
-from envdoctor.model.versions import major, pair, short, within
+from envdoctor.model.versions import major, pair, short
 from envdoctor.packages.hook import Hook
 from envdoctor.packages.site import Reading, Site
 
-_NEED_HEADERS, _FIRST_CUDA = "13.3-13.6", (12, 2)
+_FIRST_CUDA = (12, 2)
 _NOTE = "no_headers_in"
 
 
@@ -30,7 +31,7 @@ def _toolkit(site: Site) -> str:
 class CuPy(Hook):
     def read_installed(self, package: Package, site: Site) -> Reading:
         reading = super().read_installed(package, site)
-        if package.installer == "conda" or not within(package.version, _NEED_HEADERS):
+        if package.installer == "conda" or not self.profile.trait(Trait.NEEDS_HEADERS, package.version):
             return reading
         if site.disk.is_file(os.path.join(toolkit := _toolkit(site), "include", "vector_types.h")):
             return reading

@@ -394,3 +394,11 @@ def test_an_exports_own_nvrtc_wheel_moves_for_a_later_card(repair):
     wheels = ["nvidia-cuda-nvrtc-cu12==12.3.107", "nvidia-cuda-runtime-cu12==12.3.101", "nvidia-cublas-cu12==12.3.4.1"]
     result = repair(file_of(["python=3.12"], ["cupy-cuda12x==13.3.0", *wheels]), **BLACKWELL)
     assert {"cupy-cuda12x==13.3.0", "nvidia-cuda-nvrtc-cu12==12.8.*"} <= {*specs(result)}
+
+
+def test_a_wheel_that_gets_condas_nvrtc_gets_headers_too(mirror, solved):
+    mirror.conda("cuda-nvrtc 12.9.86 h0")
+    mirror.conda("cuda-libraries 12.9.1 h0", "cuda-nvrtc")
+    mirror.wheel("cupy-cuda12x 13.6.0")
+    mirror.wheel("nvidia-cuda-runtime-cu12 12.9.79")
+    assert "nvidia-cuda-runtime-cu12==12.9.*" in specs(solved(["python=3.9"], ["cupy-cuda12x==13.6.0"], **ADA))
