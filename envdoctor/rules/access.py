@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envdoctor.model.causes import Cause
-from envdoctor.model.findings import Evidence, Finding, Remedy
+from envdoctor.model.findings import Finding, Remedy
 from envdoctor.model.snapshot import Gpu
 from envdoctor.model.visibility import INVALID_DEVICE_STATUS, MASK, ORDER, ORDERS, read_mask
 from envdoctor.rules.case import Case, card_evidence, names
@@ -31,7 +31,7 @@ def masked_cards(case: Case) -> Iterator[Finding]:
         cause=Cause.GPU_HIDDEN,
         severity="error",
         summary=f"{MASK} hides every card",
-        evidence=(Evidence(MASK, repr(snapshot.variables[MASK]), "the environment"), *card_evidence(snapshot.gpus)),
+        evidence=(case.variable_evidence(MASK), *card_evidence(snapshot.gpus)),
         remedies=(remedy,),
         message=NO_DEVICE,
     )
@@ -55,7 +55,7 @@ def wrong_order(case: Case) -> Iterator[Finding]:
             cause=Cause.GPU_HIDDEN,
             severity="error",
             summary=f"CUDA does not start, because {ORDER} is neither {' nor '.join(ORDERS)}",
-            evidence=(Evidence(ORDER, repr(case.snapshot.variables[ORDER]), "the environment"),),
+            evidence=(case.variable_evidence(ORDER),),
             remedies=(case.variable(f"Unset {ORDER}, or spell its value exactly so", ORDER, "unset"),),
             message="invalid device ordinal",
         )

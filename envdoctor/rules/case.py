@@ -88,6 +88,11 @@ class Case:
         profile = self.catalog.identify(package.name)
         return bool(profile and profile.packaging.self_contained)
 
+    @cached_property
+    def has_self_contained(self) -> bool:
+        """Some framework brings NVIDIA's libraries, which it may lend to another."""
+        return any(self.is_self_contained(package) for package, _ in self.frameworks)
+
     def fit(self, code: Code, gpu: Gpu) -> Fit:
         return code_fit(code, gpu, self.snapshot, self.matrix)
 
@@ -234,6 +239,9 @@ class Case:
                     for r in alone
                 ]
         return found
+
+    def variable_evidence(self, name: str) -> Evidence:
+        return Evidence(name, repr(self.snapshot.variables[name]), "the environment")
 
     def driver_evidence(self) -> Evidence:
         driver = self.snapshot.driver

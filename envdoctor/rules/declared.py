@@ -202,10 +202,9 @@ def libraries_are_supplied(case: Case) -> Iterator[Finding]:
 def wheels_need_preloading(case: Case) -> Iterator[Finding]:
     """It has no subject, so that it does not count against the patch that brings the wheels."""
     for package, profile in case.frameworks:
-        is_alone = not any(case.is_self_contained(other) for other, _ in case.frameworks)
         has_wheels = package.gpu_build and package.installer == "pip" and case.snapshot.runtimes
         can_preload = profile.judging.preloading and not case.catalog.overlooks_wheels(package, case.snapshot.os)
-        if is_alone and has_wheels and can_preload and _has_only_wheels(case):
+        if has_wheels and can_preload and not case.has_self_contained and _has_only_wheels(case):
             yield Finding(
                 cause=Cause.LIBRARY_MISSING,
                 severity="warning",
@@ -225,8 +224,11 @@ def _overlooks_wheels(case: Case, package: Package) -> bool:
     snapshot = case.snapshot
     if cannot_borrow_cudnn(case, package) and all(copy.origin == Place.PIP for copy in snapshot.cudnn):
         return LIBRARY_PATH not in snapshot.variables
-    has_lender = any(case.is_self_contained(other) for other, _ in case.frameworks)
-    return _has_only_wheels(case) and not has_lender and case.catalog.overlooks_wheels(package, case.snapshot.os)
+    return (
+        _has_only_wheels(case)
+        and not case.has_self_contained
+        and case.catalog.overlooks_wheels(package, case.snapshot.os)
+    )
 
 
 def _are_only_condas(case: Case) -> bool:
@@ -238,8 +240,9 @@ def _unsupplied(case: Case, package: Package, profile: PackageProfile, has_cuda:
     snapshot = case.snapshot
     cuda = major(package.cuda) if major(package.cuda) > 10 else package.cuda
     needs = [*([] if has_cuda else [f"CUDA {cuda}"]), *([f"cuDNN {major(package.cudnn)}"] if package.cudnn else [])]
-    has_lender = any(case.is_self_contained(other) for other, _ in case.frameworks)
-    is_given_another = not (has_cuda or has_lender) and any(copy.origin == Place.CONDA for copy in snapshot.runtimes)
+    is_given_another = not (has_cuda or case.has_self_contained) and any(
+        copy.origin == Place.CONDA for copy in snapshot.runtimes
+    )
     summary = f"{package.label} needs {' and '.join(needs)}, which nothing brings"
     if not (is_certain := snapshot.lists_libraries or is_given_another):
         summary = f"{package.label} runs on the GPU only if the machine has {' and '.join(needs)}; the files bring none"

@@ -213,7 +213,7 @@ def nvrtc_knows_the_card(case: Case) -> Iterator[Finding]:
 
 def _later_nvrtc(case: Case, package: Package, cuda: str) -> Remedy:
     summary = f"Give it the NVRTC of CUDA {cuda} or later"
-    if any(case.is_self_contained(each) for each, _ in case.frameworks):
+    if case.has_self_contained:
         return Remedy(summary)  # that framework's release decides
     if package.installer == "conda":
         return case.install(summary, [f"cuda-version>={cuda},<{major(cuda) + 1}"], package)

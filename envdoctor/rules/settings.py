@@ -25,10 +25,6 @@ _MESSAGES = {
 }
 
 
-def _evidence(case: Case, name: str) -> Evidence:
-    return Evidence(name, repr(case.snapshot.variables[name]), "the environment")
-
-
 @rule()
 def package_settings(case: Case) -> Iterator[Finding]:
     variables = case.snapshot.variables
@@ -48,7 +44,7 @@ def _kept_off_the_card(case: Case, package: Package, row: Setting, name: str) ->
         cause=Cause.GPU_HIDDEN,
         severity=case.error_if(not may_be_meant and row.basis is not Basis.UNCONFIRMED),
         summary=f"{name} {row.effect}",
-        evidence=(_evidence(case, name),),
+        evidence=(case.variable_evidence(name),),
         remedies=(case.variable(row.advice, name, "unset"),),
         message=row.message,
         subject=package.family,
@@ -84,7 +80,7 @@ def _switched_off(case: Case, workload: Workload, gpus: list[Gpu], name: str, pr
         cause=Cause.NO_KERNEL_FOR_GPU,
         severity=case.error_if(case.cards[0] in gpus and stops_work(case, workload)),
         summary=f"{workload.label} {problem}",
-        evidence=(_evidence(case, name), Evidence("built for", workload.code.describe(), workload.source)),
+        evidence=(case.variable_evidence(name), Evidence("built for", workload.code.describe(), workload.source)),
         remedies=(case.variable(f"Unset {name}", name, "unset"),),
         message=_MESSAGES[name],
         subject=workload.subject,
