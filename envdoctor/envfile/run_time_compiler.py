@@ -16,8 +16,6 @@ from envdoctor.model.snapshot import Package, Snapshot
 from envdoctor.model.versions import major, pair, short
 from envdoctor.rules.run_time_tools import NVRTC_PACKAGE
 
-_FIRST_TO_NEED_HEADERS = (12, 2)
-
 
 def unsuitable_nvrtc(packages: Sequence[Package], snapshot: Snapshot, matrix: Matrix) -> Iterator[Fault]:
     """For a package that hands the driver PTX of its own compiling, which must be no newer than the driver."""
@@ -46,11 +44,12 @@ def missing_headers(packages: Sequence[Package], matrix: Matrix) -> Iterator[Fau
     nvrtc = next((each for each in packages if each.installer == "conda" and NVRTC_PACKAGE.fullmatch(each.name)), None)
     cuda = short(nvrtc.version) if nvrtc else ""
     wheel = nvidia_wheel("cuda-runtime", major(cuda))
-    if pair(cuda) < _FIRST_TO_NEED_HEADERS or any(each.name == wheel for each in packages):
+    if not cuda or any(each.name == wheel for each in packages):
         return
     for package in (package for package in packages if package.installer == "pip"):
         profile = matrix.catalog.identify(package.name)
-        if profile and profile.trait(Trait.NEEDS_HEADERS, package.version):
+        row = profile.trait(Trait.NEEDS_HEADERS, package.version) if profile else None
+        if row and pair(cuda) >= pair(row.value):
             summary = f"{package.label} needs the headers of CUDA {cuda} to compile its kernels"
             yield Fault(summary, pins=(f"{wheel}=={cuda}.*",), section=Section.PIP)
 

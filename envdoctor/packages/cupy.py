@@ -14,7 +14,6 @@ from envdoctor.model.versions import major, pair, short
 from envdoctor.packages.hook import Hook
 from envdoctor.packages.site import Reading, Site
 
-_FIRST_CUDA = (12, 2)
 _NOTE = "no_headers_in"
 
 
@@ -41,7 +40,8 @@ class CuPy(Hook):
         for package in (package for package in snapshot.flavours("cupy") if _NOTE in package.notes):
             loads = (load for binary in snapshot.binaries if binary.package == package.name for load in binary.loads)
             nvrtc = next((load for load in loads if "nvrtc" in load.name and load.path), None)
-            if not nvrtc or "." not in (cuda := short(nvrtc.version)) or pair(cuda) < _FIRST_CUDA:
+            row = self.profile.trait(Trait.NEEDS_HEADERS, package.version)
+            if not (nvrtc and row) or "." not in (cuda := short(nvrtc.version)) or pair(cuda) < pair(row.value):
                 continue
             name = "nvidia-cuda-runtime-cu12" if major(cuda) == 12 else "nvidia-cuda-runtime"
             wheel = snapshot.named(name)
