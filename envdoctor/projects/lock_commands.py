@@ -74,8 +74,8 @@ def by_its_tool(remedy: Remedy, lock: Locked, facts: Snapshot, matrix: Matrix) -
         return Remedy(f"{remedy.summary} ({wanted}). {error}")
     if any(profile.has_variants for pin in change.install if (profile := matrix.catalog.identify(name_of(pin)))):
         # The earlier build's libraries leave the lock with it.
-        gone = (name for name in change.remove if not is_nvidias(name) or project.declarations(name))
-        change = replace(change, remove=tuple(gone))
+        to_remove = (name for name in change.remove if not is_nvidias(name) or project.declarations(name))
+        change = replace(change, remove=tuple(to_remove))
     project = replace(project, brought=tuple(name for name in change.remove if not project.declarations(name)))
     change, from_default = _whole(change, project, facts, matrix)
     if change.index:

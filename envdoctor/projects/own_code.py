@@ -74,18 +74,27 @@ def outgrown(contents: Contents, facts: Snapshot, code: OwnCode, matrix: Matrix)
     return findings, [f"{loss.summary}." for loss in losses if loss not in certain]
 
 
+def _fails_here(row: Unavailable, facts: Snapshot) -> bool:
+    is_this_card = not row.cc or any(within(gpu.compute_capability, row.cc) for gpu in facts.visible_gpus[:1])
+    return is_this_card and (not row.os or facts.os in row.os) and not any(map(facts.named, row.unless))
+
+
 def unavailable(facts: Snapshot, code: OwnCode, catalog: Catalog) -> Iterator[Finding]:
-    cards = [gpu.compute_capability for gpu in facts.visible_gpus[:1]]
-    for profile in catalog.profiles_of(package for package in facts.packages if package.gpu_build):
-        for row in profile.rows(Unavailable):
-            is_here = (not row.os or facts.os in row.os) and (not row.cc or any(within(cc, row.cc) for cc in cards))
-            for name in row.names if is_here and not any(map(facts.named, row.unless)) else ():
-                for use in (use for use in code.uses_of(name)[:1] if use.when < When.PERHAPS):
-                    summary = f"The code calls {name}, which {row.effect}"
-                    yield Finding(
-                        Cause.BUILD_SETUP, "warning", summary, (), (Remedy(row.advice),), row.message, name,
-                        location=use.place,
-                    )  # fmt: skip
+    profiles = catalog.profiles_of(package for package in facts.packages if package.gpu_build)
+    rows = (row for profile in profiles for row in profile.rows(Unavailable) if _fails_here(row, facts))
+    for row in rows:
+        for name in row.names:
+            uses = code.uses_of(name)
+            if uses and uses[0].when < When.PERHAPS:
+                yield Finding(
+                    cause=Cause.BUILD_SETUP,
+                    severity="warning",
+                    summary=f"The code calls {name}, which {row.effect}",
+                    remedies=(Remedy(row.advice),),
+                    message=row.message,
+                    subject=name,
+                    location=uses[0].place,
+                )
 
 
 def imported_unnamed(code: OwnCode, installed: Sequence[Package], catalog: Catalog) -> Iterator[NotChecked]:
