@@ -1,4 +1,4 @@
-"""Variables that stop GPU work. Each value was tried on an H100 with driver 580."""
+"""Variables that stop GPU work. `scripts/prove_on_gpu.py` tries such values on a real card."""
 
 from dataclasses import replace
 
