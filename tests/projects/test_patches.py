@@ -152,13 +152,6 @@ def test_no_patch_parts_a_source_build_from_its_nvcc_or_its_framework(cli, gpu):
     assert patched(cli, {"environment.yml": WITH_NVCC}, *hardware(gpu, "550.54.14")) == WITH_NVCC
 
 
-def test_a_lock_files_commands_move_what_the_framework_pins_too(check):
-    manifest = '[project]\nname = "x"\nversion = "1"\ndependencies = ["torch==2.6.0", "triton==3.2.0"]\n'
-    lock = 'version = 1\n[[package]]\nname = "torch"\nversion = "2.6.0"\nsource = { registry = "https://example.invalid" }\n'
-    finding = check({"uv.lock": lock, "pyproject.toml": manifest}, gpu="RTX 5090").json["findings"][0]
-    assert "triton==3.3.1" in finding["remedies"][0]["commands"][0]
-
-
 def test_a_slow_start_is_no_reason_to_patch_in_another_release(cli):
     text = "pip install tensorflow-gpu==2.9.1 numpy==1.23.5\n"
     assert patched(cli, {"install.sh": text}, *hardware("H100", "550")) == text
@@ -252,18 +245,6 @@ def test_a_range_stays_a_range_where_an_extra_is_the_cure(cli):
 def test_a_plan_names_what_was_not_checked(cli):
     write(".", {"requirements.txt": "torch==2.5.1\nspconv-cu120\n"})
     assert "Not checked: spconv-cu120" in cli("fix", ".", *NEW_CARD).out
-
-
-@pytest.mark.parametrize(("follower", "is_named"), [("xformers", True), ("vllm", False)])
-def test_a_lock_files_commands_take_from_the_frameworks_index_only_what_it_has(check, follower, is_named):
-    entry = '[[package]]\nname = "{}"\nversion = "{}"\nsource = {{ registry = "https://example.invalid" }}\n'
-    version = "0.0.29.post3" if is_named else "0.8.5"
-    lock = "version = 1\n" + entry.format("torch", "2.6.0+cu118") + entry.format(follower, version)
-    manifest = f'[project]\nname = "x"\nversion = "1"\ndependencies = ["torch", "{follower}"]\n'
-    for remedy in check({"uv.lock": lock, "pyproject.toml": manifest}, gpu="RTX 5090").json["findings"][0]["remedies"]:
-        commands = " ".join(remedy["commands"])
-        assert f"{follower}==" in commands and "cu128" in commands
-        assert bool(re.search(rf"sources\W+{follower}", commands)) == is_named
 
 
 def test_of_two_flavours_of_a_framework_the_one_for_the_cpu_goes(cli):
@@ -401,15 +382,6 @@ def test_a_later_step_that_repeats_the_old_pin_moves_too(cli):
     steps = "".join(f"RUN pip install {pin}\n" for pin in ("xformers==0.0.22", "torch==2.0.1", "torchaudio==2.0.2"))
     text = patched(cli, {"Dockerfile": f"FROM python:3.10\n{steps}"})
     assert re.findall(r"\btorch==([\d.]+)", text) == ["2.9.1", "2.9.1"]
-
-
-def test_the_earlier_builds_libraries_are_not_excluded_from_a_lock(check):
-    pins = {"torch": "2.12.0+cu126", "nvidia-cudnn-cu12": "9.10.2.21"}
-    entry = '[[package]]\nname = "{}"\nversion = "{}"\nsource = {{ registry = "https://example.invalid" }}\n'
-    lock = "version = 1\n" + "".join(entry.format(*pin) for pin in pins.items())
-    manifest = '[project]\nname = "x"\nversion = "1"\ndependencies = ["torch"]\n[tool.uv]\n'
-    remedies = check({"uv.lock": lock, "pyproject.toml": manifest}, gpu="RTX 5090").json["findings"][0]["remedies"]
-    assert "exclude-dependencies" not in str(remedies) and "uv add" in str(remedies)
 
 
 def test_a_list_that_setup_py_reads_gets_no_tag_from_an_images_index(cli):

@@ -1,0 +1,49 @@
+"""The NVRTC that a package gets, and its headers."""
+
+from tests.envfile.helpers import ADA, BLACKWELL, file_of, specs
+from tests.helpers import needs
+from tests.mirror import TORCH_NEEDS
+
+pytestmark = needs("micromamba")
+
+
+def test_condas_nvrtc_is_held_to_the_card_and_the_driver(mirror, solved):
+    mirror.wheel("torch 2.6.0", *TORCH_NEEDS)
+    mirror.conda("openmm 8.6.1 h0", "cuda-nvrtc")
+    mirror.conda("cuda-version 12.2 h0")
+    for release in ("12.2", "12.9"):
+        mirror.conda(f"cuda-nvrtc {release}.1 h0", f"cuda-version {release}.*")
+    lines = ["python=3.12", "openmm"], ["torch==2.6.0"]
+    assert "Unchanged" in solved(*lines, **ADA).err
+    assert "cuda-version<=12.2" in specs(solved(*lines, gpu="A100", driver="535"))
+
+
+def test_condas_cupy_is_held_to_a_cuda_that_knows_the_card(mirror, solved):
+    mirror.conda("cuda-version 13.0 h0")
+    mirror.conda("cupy 13.6.0 py312", "python 3.12.*", "cuda-version >=12,<13")
+    mirror.conda("cupy 14.0.1 py312", "python 3.12.*", "cuda-version >=13,<14")
+    assert specs(solved(["python=3.12", "cupy"], driver="580")) == ["python=3.12", "cupy", "cuda-version<=12.9"]
+
+
+def test_pinned_parts_of_the_toolkit_follow_its_version(mirror, solved):
+    mirror.conda("cuda-version 12.6 h0")
+    mirror.conda("cupy 13.6.0 py312", "python 3.12.*", "cuda-nvrtc")
+    for release in ("12.6", "12.9"):
+        for part in ("cuda-nvrtc", "cuda-cudart"):
+            mirror.conda(f"{part} {release}.1 h0", f"cuda-version {release}.*")
+    result = solved(["python=3.12", "cuda-version=12.6", "cuda-cudart=12.6", "cupy"], gpu="RTX 5090", driver="580")
+    assert specs(result)[1:3] == ["cuda-version=12.9", "cuda-cudart"] and "Verified" in result.err
+
+
+def test_an_exports_own_nvrtc_wheel_moves_for_a_later_card(repair):
+    wheels = ["nvidia-cuda-nvrtc-cu12==12.3.107", "nvidia-cuda-runtime-cu12==12.3.101", "nvidia-cublas-cu12==12.3.4.1"]
+    result = repair(file_of(["python=3.12"], ["cupy-cuda12x==13.3.0", *wheels]), **BLACKWELL)
+    assert {"cupy-cuda12x==13.3.0", "nvidia-cuda-nvrtc-cu12==12.8.*"} <= {*specs(result)}
+
+
+def test_a_wheel_that_gets_condas_nvrtc_gets_headers_too(mirror, solved):
+    mirror.conda("cuda-nvrtc 12.9.86 h0")
+    mirror.conda("cuda-libraries 12.9.1 h0", "cuda-nvrtc")
+    mirror.wheel("cupy-cuda12x 13.6.0")
+    mirror.wheel("nvidia-cuda-runtime-cu12 12.9.79")
+    assert "nvidia-cuda-runtime-cu12==12.9.*" in specs(solved(["python=3.9"], ["cupy-cuda12x==13.6.0"], **ADA))
