@@ -65,24 +65,26 @@ class FromSource:
             yield replace(asks[0], specifier=",".join(filter(None, (ask.specifier for ask in asks))))
 
     def _past_their_last_wheel(self) -> Iterator[Requirement]:
-        """pip takes the newest release of an open line, though an earlier one has a wheel."""
-        solved, installed = self.answer.versions, set(map(name_of, self.question.installed))
-        lines = (Requirement.parse(line) for line in self.question.wanted if "==" not in line)
-        open_lines = {each.name: each for each in lines if each.name in solved and each.name not in installed}
+        """pip takes the newest release of an open line or dependency, though an earlier one has a wheel."""
+        solved = self.answer.versions
+        settled = set(map(name_of, (*self.question.installed, *self.question.stubs)))
+        asks = {name: Requirement(name) for name in solved}
+        asks |= {each.name: each for each in map(Requirement.parse, self.question.wanted) if each.name in solved}
+        open_lines = {name: ask for name, ask in asks.items() if name not in settled and not ask.exact}
         for newest in self._releases(*map(line_of, open_lines.values())):
             line, version = open_lines[newest.name], solved[newest.name]
-            if newest.wheels or numbers(newest.version) <= numbers(version):
+            if newest.wheels or numbers(newest.version) <= numbers(version) or self._is_held_back(newest):
                 continue
-            last = self.uv.ask(
-                Question((line_of(line),), self.question.python, self.question.options, flags=("--no-deps",))
-            )
-            if last.versions.get(line.name) != version:
-                continue  # another package holds it back
             wheels = [wheel for release in self._releases(f"{line.name}=={version}") for wheel in release.wheels]
             if all("none-any.whl" in wheel for wheel in wheels):
                 yield line
             else:
                 self.last_wheels[line.name] = version
+
+    def _is_held_back(self, release: Release) -> bool:
+        """By another package: uv passes it over even when it is offered as a wheel."""
+        offered = replace(self.question, stubs=(*self.question.stubs, f"{release.name}=={release.version}"))
+        return self.uv.ask(offered).versions.get(release.name) != release.version
 
     def _take_in(self, lines: dict[Release, Requirement]) -> bool:
         target = InstallTarget(self.uv.snapshot.platform, self.question.python)
