@@ -171,8 +171,10 @@ def loosen(draft: Draft, assessment: Assessment, assessor: Assessor) -> bool:
     why = f"the nearest that goes with the other lines on Python {assessment.python}"
     if section is Section.CONDA:
         return draft.has_moved and _lift_conda_pins(draft, movable, solved, why.replace("the nearest", "a release"))
+    if _replace_withdrawn(draft, [movable[name] for name in solved.withdrawn & {*movable}], assessment, assessor):
+        return True
     if solved.withdrawn and not draft.has_moved:
-        return _replace_withdrawn(draft, [movable[n] for n in solved.withdrawn & {*movable}], assessment, assessor)
+        return False
     lifted = assessor.pip.lifted(draft.specs(Section.PIP), assessment.python, movable, draft.earlier_python)
     for name, version in lifted.items():
         _repin(draft, movable[name], version, why)
@@ -213,9 +215,9 @@ def _replace_withdrawn(draft: Draft, entries: list[Entry], assessment: Assessmen
 
 def _repin(draft: Draft, entry: Entry, version: str, why: str) -> None:
     draft.change(entry, _SPECIFIER.sub(f"=={version}", entry.spec, count=1), why)
-    was = entry.requirement.likely_version if entry.requirement else None
-    if 0 < major(was) < major(version) < _FIRST_DATED_MAJOR:
-        draft.warn(f"{entry.name} moved from {was} to {version}; code written for {entry.name} {major(was)} may break.")
+    written = Requirement.parse_or_none(entry.was or entry.spec)
+    if written and 0 < (was := major(written.likely_version)) < major(version) < _FIRST_DATED_MAJOR:
+        draft.warn(f"{entry.name} moved to release {major(version)}; code written for {entry.name} {was} may break.")
 
 
 def _may_give_way(entry: Entry, catalog: Catalog) -> bool:

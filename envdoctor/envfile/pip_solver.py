@@ -205,7 +205,7 @@ class PipSolver:
         return self.first_wheel_from(pin.name, pin.series, python)
 
     def _leaving_out_sources(
-        self, question: Question, unreached: Collection[str], earlier_python: str | None
+        self, question: Question, unreached: Collection[str], earlier_python: str | None, lifted: Collection[str] = ()
     ) -> tuple[Question, Answer]:
         """A package that comes only as source is left out. One that had a wheel until Python moved is not."""
         setting = (question.python, question.options, earlier_python, *unreached)
@@ -219,10 +219,9 @@ class PipSolver:
                 if earlier_python and self._has_wheel(question, line, earlier_python):
                     return question, replace(answer, solved=replace(answer.solved, blamed=frozenset(names)))
             # uv names a package too if only releases that the line does not need are source.
-            gpu_lines = (
-                line for line in question.wanted if name_of(line) in names and self.catalog.identify(name_of(line))
-            )
-            names -= {name_of(line) for line in gpu_lines if self._has_wheel(question, line, question.python)}
+            as_wheels = {name for name in names if name in lifted or self.catalog.identify(name)}
+            theirs = (line for line in question.wanted if name_of(line) in as_wheels)
+            names -= {name_of(line) for line in theirs if self._has_wheel(question, line, question.python)}
             absent = answer.unknown | answer.solved.withdrawn
             named = {name_of(line) for line in question.wanted if "dev" not in line}
             withdrawn = answer.solved.withdrawn & named
@@ -288,9 +287,13 @@ class PipSolver:
         self, specs: Sequence[str], python: str, movable: Collection[str], earlier_python: str | None
     ) -> Solved | None:
         """What is still in the way once those pins have given way."""
-        solved = self._lifting(specs, python, movable, earlier_python)[1].solved
-        is_of_our_floor = re.search(r">=[\d.]+\.99\b", solved.detail)  # by which a range was sent past its cap
-        return solved if solved.status == "unsolvable" and not is_of_our_floor else None
+        loose, answer = self._lifting(specs, python, movable, earlier_python)
+        past_their_cap = {pin.name for pin in loose if not pin.series}  # by a floor that the file never had
+        return (
+            answer.solved
+            if answer.solved.status == "unsolvable" and not past_their_cap & answer.solved.blamed
+            else None
+        )
 
     def _lifting(
         self, specs: Sequence[str], python: str, movable: Collection[str], earlier_python: str | None
@@ -301,7 +304,7 @@ class PipSolver:
         for _ in range(_MOST_ROUNDS):
             lines = (line_of(pin, f">={public(pin.likely_version)}" if pin.name in loose else None) for pin in pins)
             question = replace(question, wanted=tuple(lines), flags=("--resolution", "lowest-direct"))
-            question, answer = self._leaving_out_sources(question, unreached, earlier_python)
+            question, answer = self._leaving_out_sources(question, unreached, earlier_python, loose)
             if answer.solved.status == "solved":
                 break
             if gone := self._absent(question, answer) - question.without:

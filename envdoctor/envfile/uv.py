@@ -29,6 +29,7 @@ _OLD_METADATA = re.compile(r"([\w.-]+)==\S+ has invalid metadata")
 _NO_SUCH_EXTRA = re.compile(r"`([^`]+)` does not have an extra named `([^`]+)`")
 # Marks a stub for a build that asks for none of NVIDIA's wheels. uv prefers it to the index's wheel of that release.
 ALONE = "+alone"
+_LATEST_PATCH = ".99"  # which a Python given as a series stands for, as it does to conda
 _QUIET = ("--no-header", "--no-annotate", "--no-python-downloads", "--color", "never")
 # With any of these, it may pass over our uv.toml.
 _OTHER_SETTINGS = ("UV_NO_CONFIG", "UV_CONFIG_FILE", "UV_PROJECT", "UV_ISOLATED")
@@ -170,8 +171,7 @@ class Uv:
         from envdoctor.sources.machine.host import Host
 
         uv = Host().which("uv")
-        # A Python given as a series stands for its latest patch, as it does to conda.
-        python = question.python if len(numbers(question.python)) > 2 else f"{question.python}.99"
+        python = question.python if len(numbers(question.python)) > 2 else question.python + _LATEST_PATCH
         target = ["--python-platform", self._platform(), "--python-version", python, "--python", sys.executable]
         words = ["pip", "compile", *words, *target, "--index-strategy", "unsafe-best-match", *question.flags, *_QUIET]
         return run_solver("uv", [*([uv] if uv else [sys.executable, "-m", "uv"]), *words], self.say)
@@ -198,6 +198,7 @@ class Uv:
         said, output = " ".join(ran.errors.replace(ALONE, "").split()), ran.output.replace(ALONE, "")
         if ran.status != 0:
             complaint = re.sub(r"^.*?No solution found when resolving dependencies\W*(cause: )?", "no solution: ", said)
+            complaint = complaint.replace(f"{question.python}{_LATEST_PATCH}", question.python)
             failed = failure("uv", ran, complaint.partition(" hint: ")[0], "no solution")
             withdrawn = frozenset(normalise(name) for name, _ in _NOT_THERE.findall(said) if name)
             return Answer(replace(failed, withdrawn=withdrawn), said)

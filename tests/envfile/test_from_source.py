@@ -107,3 +107,28 @@ def test_its_pin_holds_an_open_line_back_and_is_no_fault(mirror, solved):
     mirror.wheel("trainer 2.0", "yaml>=5.4")
     result = solved(["python=3.12"], ["torch==2.8.0", "yaml[fast]==5.3", "trainer"], **ADA)
     assert "Unchanged" in result.err and "Warning" not in result.err
+
+
+@with_solvers
+@pytest.mark.parametrize(("asked", "is_held"), [("lock>=0.5", True), ("lock<2", False)])
+def test_so_is_a_dependency_that_nothing_else_holds_back(mirror, solved, asked, is_held):
+    for release in ("torch 2.6.0", "torch 2.7.1"):
+        mirror.wheel(release, *TORCH_NEEDS)
+    mirror.wheel("arrays 1.0", asked)
+    mirror.wheel("lock 1.0", tag="cp39-cp39-manylinux2014_x86_64")
+    mirror.source("lock 2.0")
+    assert ("lock<=1.0" in specs(solved(["python=3.9"], ["torch==2.6.0", "arrays==1.0"], **BLACKWELL))) == is_held
+
+
+@with_solvers
+@pytest.mark.parametrize("first", ["1.0", "0.9"])
+def test_a_pin_is_lifted_to_a_wheel_though_other_later_releases_are_source(mirror, solved, first):
+    mirror.wheel("torch 2.6.0", *TORCH_NEEDS)
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS, "client>=2")
+    mirror.wheel(f"router {first}", "client<2")
+    mirror.wheel("router 2.0", "client>=2", "rich>=2")
+    mirror.source("router 3.0")
+    for release in ("client 1.0", "client 2.0", "rich 1.0", "rich 2.0"):
+        mirror.wheel(release)
+    result = solved(["python=3.9"], ["torch==2.6.0", "router==1.0", "rich==1.0"], **BLACKWELL)
+    assert {"router==2.0", "rich==2.0"} <= {*specs(result)}
