@@ -8,6 +8,7 @@ from typing import Literal
 from envdoctor.matrix.rows import KnownBug, Row
 from envdoctor.model.roles import Tool
 from envdoctor.model.text_enum import TextEnum
+from envdoctor.model.versions import numbers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,6 +184,9 @@ class Removal(Row):
     names: tuple[str, ...]
     since: str
     instead: str
+
+    def applies_to(self, version: str | None) -> bool:
+        return (*numbers(version), 99) >= numbers(self.since)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

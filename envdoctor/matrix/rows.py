@@ -232,6 +232,15 @@ class SourceBuild(Row):
         return line.name == self.package and satisfies(version, self.versions)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Removed(Row):
+    """Names that some releases of Python, or of a library with no file of its own, no longer have."""
+
+    package: str
+    versions: str
+    names: tuple[str, ...]
+
+
 TABLES: dict[str, tuple[str, type[Row]]] = {
     "levels": ("cuda", Level),
     "floors": ("cuda", Floor),
@@ -253,6 +262,7 @@ TABLES: dict[str, tuple[str, type[Row]]] = {
     "providers": ("advice", Provider),
     "dependencies": ("dependencies", Dependencies),
     "source_builds": ("source_builds", SourceBuild),
+    "removals": ("removals", Removed),
     "images": ("images", ImageForm),
     "image_releases": ("images", ImageRelease),
     "image_drivers": ("images", ImageDrivers),

@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from envdoctor.matrix.package_rows import Build, CondaBuild, OpenedFile, Prebuilt, Release, Setting, Supply, ToolNeed
-from envdoctor.matrix.rows import CompilerRange, KnownBug, LibraryName, SourceBuild
+from envdoctor.matrix.rows import CompilerRange, KnownBug, LibraryName, Removed, SourceBuild
 from envdoctor.matrix.sections import Identity, Shipped
 
 _VERSION = r"\d{1,9}(?:\.\d{1,9}){0,5}"
@@ -54,6 +54,7 @@ _BY_KEY = {
 _BY_TYPE: dict[Any, dict[str, str]] = {
     KnownBug: dict.fromkeys(("versions", "python", "cuda", "cc", "cudnn", "driver", "beside"), _SPECIFIER + "+"),
     SourceBuild: {"versions": _SPECIFIER + "+", "python": _SPECIFIER + "+", "builds_with": _PIN, "instead": _PIN},
+    Removed: {"package": _PIP_NAME, "names": _MODULE},
     Build: {"name": _NAME},
     OpenedFile: {"name": _NAME},
     Setting: {"names": r"[A-Z][A-Z0-9_]*"},

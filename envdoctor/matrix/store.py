@@ -18,7 +18,7 @@ from envdoctor.model.versions import numbers
 
 _SHARED_FILES = ("matrix", "cuda", "cards", "known_bugs")
 # Where a matrix has none of its own, the bundled one serves.
-_LATER_FILES = ("status_codes", "advice", "images", "dependencies", "source_builds")
+_LATER_FILES = ("status_codes", "advice", "images", "dependencies", "source_builds", "removals")
 
 
 def bundled_folder() -> str:
