@@ -41,7 +41,7 @@ class Mirror:
             page.write(f'<a href="{file}">{file}</a>')
         return folder / file
 
-    def wheel(self, release, *requires, tag="py3-none-any"):
+    def wheel(self, release, *requires, tag="py3-none-any", files=None):
         name, version = release.split()
         stem = f"{name.replace('-', '_')}-{version}"
         lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
@@ -49,6 +49,8 @@ class Mirror:
             wheel.writestr(
                 f"{stem}.dist-info/METADATA", "\n".join([*lines, *(f"Requires-Dist: {r}" for r in requires)])
             )
+            for path, text in (files or {}).items():
+                wheel.writestr(path, text)
 
     def source(self, release, requires="", imports="", manifest=None):
         """Building it leaves a file, so that a test can tell."""

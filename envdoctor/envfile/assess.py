@@ -18,6 +18,7 @@ from envdoctor.envfile.faults import Fault, Verdict, judge_packages
 from envdoctor.envfile.isolated_builds import IsolatedBuilds
 from envdoctor.envfile.kept_numpy import KeptNumpy
 from envdoctor.envfile.open_choices import soften_open_choices
+from envdoctor.envfile.outgrown import Outgrown
 from envdoctor.envfile.overruled import overruled_by_pip
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.replacement import Replacement
@@ -182,6 +183,9 @@ class Assessor:
             faults += overruled_by_pip(draft, parts, assessment.verdict, self.solve_conda)
         if not faults:
             soften_open_choices(draft, assessment.verdict, parts.get(Section.PIP), by_conda, self.pip)
+        if draft.has_moved and not (faults or assessment.verdict.faults) and Section.PIP in parts:
+            outgrown = Outgrown(draft, parts[Section.PIP], assessment.verdict, by_conda, self.pip, self.matrix, judge)
+            faults += outgrown.faults()
         assessment.verdict.faults[:0] = faults
         return assessment
 

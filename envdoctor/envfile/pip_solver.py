@@ -12,16 +12,16 @@ from envdoctor.envfile.document import short_name
 from envdoctor.envfile.from_source import FromSource
 from envdoctor.envfile.leftovers import is_part_of_cuda
 from envdoctor.envfile.solving import NOT_ASKED, Reach, Solved, not_contacted
-from envdoctor.envfile.uv import ALONE, Answer, Question, Uv, line_of
+from envdoctor.envfile.uv import ALONE, Answer, Question, Release, Uv, line_of
 from envdoctor.matrix.catalog import Catalog, is_nvidias
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package, Snapshot
-from envdoctor.model.versions import cuda_from_tag, numbers, public
+from envdoctor.model.versions import cuda_from_tag, numbers, pair, public
 from envdoctor.sources.declared import INDEX_OPTION, pip_requirement
 
 _IS_PIPS_TOO = re.compile(r"[a-z][\w-]* \d+(\.\d+)*")  # a name and a version that uv can read
-_MOST_ROUNDS = 60
+_MOST_ROUNDS, _MOST_SERIES = 60, 30
 _OFTEN_REPLACED = "numpy"
 
 
@@ -194,6 +194,20 @@ class PipSolver:
     def first_wheel_from(self, name: str, version: str | None, python: str) -> str | None:
         later = Question((f"{name}>={version}",), python, flags=("--no-deps", "--resolution", "lowest"))
         return self._uv.ask(later).versions.get(name)
+
+    def releases(self, pins: Sequence[str], python: str) -> list[Release]:
+        return self._uv.releases(Question(tuple(pins), python))
+
+    def later_series(self, name: str, version: str, python: str) -> list[str]:
+        """The last wheel of its own series, if that is later, and of each later one."""
+        found: list[str] = []
+        first: str | None = version
+        while first and len(found) < _MOST_SERIES:
+            after = f"{pair(first)[0]}.{pair(first)[1] + 1}"
+            last = self._uv.ask(Question((f"{name}>{version},<{after}",), python, flags=("--no-deps",))).versions
+            found += last.values()
+            first = self.first_wheel_from(name, after, python)
+        return found
 
     def first_wheel_after(self, pin: Requirement, earlier_python: str, python: str) -> str | None:
         """The nearest later release with a wheel for `python`, of a pin that has one only for the earlier Python."""

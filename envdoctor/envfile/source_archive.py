@@ -1,4 +1,4 @@
-"""The metadata and build files in the archive of a release that uv will not read. Nothing is unpacked or run."""
+"""Text files in the archive of a release, such as the metadata that uv will not read. Nothing is unpacked or run."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from envdoctor.files import MIB, InputError, JobError, read_bytes
 from envdoctor.model.requirement import InstallTarget, Requirement
 from envdoctor.model.versions import normalise
 
-MAX_ARCHIVE_BYTES, _MAX_UNPACKED_BYTES, _MAX_METADATA_BYTES = 16 * MIB, 256 * MIB, MIB
+MAX_ARCHIVE_BYTES, _MAX_UNPACKED_BYTES = 16 * MIB, 256 * MIB
+_MAX_FILE_BYTES, _MAX_TEXT_BYTES = MIB, 64 * MIB
 _SECONDS = 15
 _WANTED = re.compile(r"[^/]+/(PKG-INFO|METADATA|setup\.py|pyproject\.toml|([^/]+/)?[^/]+\.egg-info/requires\.txt)")
 _MOST_FILES = 12
@@ -27,23 +28,36 @@ _STAR_IN_A_BOUND = re.compile(r"([<>]=? *\d+(?:\.\d+)*)\.?\*")  # pip took `>=1.
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
 
 
-def files_at(address: str) -> dict[str, str]:
-    """By their paths below its top folder. Empty where the archive cannot be had."""
+def archive_at(address: str) -> bytes:
+    """Empty where it cannot be had."""
     try:
         if address.startswith(("http://", "https://")):
-            return files_in(download(address, _SECONDS, MAX_ARCHIVE_BYTES))
+            return download(address, _SECONDS, MAX_ARCHIVE_BYTES)
         path = url2pathname(urlsplit(address).path) if address.startswith("file:") else address
-        return files_in(read_bytes(path, MAX_ARCHIVE_BYTES))
+        return read_bytes(path, MAX_ARCHIVE_BYTES)
     except (JobError, InputError):
+        return b""
+
+
+def texts_in(archive: bytes, wanted: re.Pattern[str], most: int) -> dict[str, str]:
+    texts, room = {}, _MAX_TEXT_BYTES
+    try:
+        for name, data in islice(_members(archive, wanted), most):
+            texts[name] = data.decode(errors="replace")
+            if (room := room - len(data)) < 0:
+                break
+    except _DAMAGED:
         return {}
+    return texts
 
 
 def files_in(archive: bytes) -> dict[str, str]:
-    try:
-        wanted = islice(_wanted_files(archive), _MOST_FILES)
-        return {name.partition("/")[2]: data.decode(errors="replace") for name, data in wanted}
-    except _DAMAGED:
-        return {}
+    """The metadata and build files, by their paths below its top folder."""
+    return {name.partition("/")[2]: text for name, text in texts_in(archive, _WANTED, _MOST_FILES).items()}
+
+
+def files_at(address: str) -> dict[str, str]:
+    return files_in(archive_at(address))
 
 
 def requirements_in(files: Mapping[str, str]) -> list[Requirement]:
@@ -64,18 +78,18 @@ def needed(requirements: list[Requirement], extras: Collection[str], target: Ins
     return [each for each in asked if each.applies_to(target)]
 
 
-def _wanted_files(archive: bytes) -> Iterator[tuple[str, bytes]]:
+def _members(archive: bytes, wanted: re.Pattern[str]) -> Iterator[tuple[str, bytes]]:
     if archive.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(archive)) as zipped:
-            for name in filter(_WANTED.fullmatch, zipped.namelist()):
-                yield name, zipped.open(name).read(_MAX_METADATA_BYTES)
+            for name in filter(wanted.fullmatch, zipped.namelist()):
+                yield name, zipped.open(name).read(_MAX_FILE_BYTES)
         return
     with tarfile.open(fileobj=io.BytesIO(archive), mode="r|*") as packed:
         for member in packed:
             if member.offset_data + member.size > _MAX_UNPACKED_BYTES:
                 return
-            if member.isfile() and _WANTED.fullmatch(member.name) and (file := packed.extractfile(member)):
-                yield member.name, file.read(_MAX_METADATA_BYTES)
+            if member.isfile() and wanted.fullmatch(member.name) and (file := packed.extractfile(member)):
+                yield member.name, file.read(_MAX_FILE_BYTES)
 
 
 def _with_markers(text: str) -> Iterator[str]:

@@ -33,7 +33,7 @@ from envdoctor.sources.project.python_version import readmes_python, with_their_
 from envdoctor.sources.project.reading import READERS, platform_for
 from envdoctor.sources.project.steps import Setup
 from envdoctor.sources.project.tree import Context, Tree
-from envdoctor.sources.project.used_names import OwnCode
+from envdoctor.sources.project.used_names import Code
 
 NO_SOLUTION = "the solver"  # a finding's subject
 _KEEP_FROM_THE_GPU = (Cause.LIBRARY_MISSING, Cause.DRIVER_TOO_OLD, Cause.NO_KERNEL_FOR_GPU)
@@ -51,7 +51,7 @@ class Reading:
     whole_lists: Collection[str]  # of the whole project
     python: str | None  # to prefer, where the files leave it open
     readmes_python: str | None
-    code: OwnCode | None  # where a whole folder is judged
+    code: Code | None  # where a whole folder is judged
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Examiner:
             whole_lists=tree.whole_lists,
             python=python,
             readmes_python=told,
-            code=tree.once(OwnCode, found.project) if found.project else None,
+            code=tree.once(Code, found.project) if found.project else None,
         )
 
     def judge_all(self, reading: Reading) -> list[Judged]:

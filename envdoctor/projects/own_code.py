@@ -18,7 +18,7 @@ from envdoctor.model.snapshot import NotChecked, Package, Snapshot
 from envdoctor.model.versions import numbers, public, within
 from envdoctor.sources.project.contents import Contents, Held
 from envdoctor.sources.project.pip_lines import requirement_of
-from envdoctor.sources.project.used_names import OwnCode, Use, When
+from envdoctor.sources.project.used_names import Code, Use, When
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class Loss:
         return f"{self.profile.name} {self.version} has no {self.name}, which is used at {first.place}{more}"
 
 
-def _losses(releases: Mapping[str, str], code: OwnCode, catalog: Catalog) -> Iterator[Loss]:
+def _losses(releases: Mapping[str, str], code: Code, catalog: Catalog) -> Iterator[Loss]:
     for profile in (profile for profile in catalog if profile.name in releases):
         version = releases[profile.name]
-        for row in (row for row in profile.rows(Removal) if (*numbers(version), 99) >= numbers(row.since)):
+        for row in (row for row in profile.rows(Removal) if row.applies_to(version)):
             yield from (Loss(profile, version, name, row, uses) for name in row.names if (uses := code.uses_of(name)))
 
 
@@ -63,7 +63,7 @@ def _finding(loss: Loss, held: Held, facts: Snapshot, matrix: Matrix) -> Finding
     )
 
 
-def outgrown(contents: Contents, facts: Snapshot, code: OwnCode, matrix: Matrix) -> tuple[list[Finding], list[str]]:
+def outgrown(contents: Contents, facts: Snapshot, code: Code, matrix: Matrix) -> tuple[list[Finding], list[str]]:
     """By lines with no pin. A name in code that may never run gets a note."""
     catalog = matrix.catalog
     held = {catalog.family(name): each for name, each in contents.held.items() if each.line and not each.is_pinned}
@@ -79,7 +79,7 @@ def _fails_here(row: Unavailable, facts: Snapshot) -> bool:
     return is_this_card and (not row.os or facts.os in row.os) and not any(map(facts.named, row.unless))
 
 
-def unavailable(facts: Snapshot, code: OwnCode, catalog: Catalog) -> Iterator[Finding]:
+def unavailable(facts: Snapshot, code: Code, catalog: Catalog) -> Iterator[Finding]:
     profiles = catalog.profiles_of(package for package in facts.packages if package.gpu_build)
     rows = (row for profile in profiles for row in profile.rows(Unavailable) if _fails_here(row, facts))
     for row in rows:
@@ -97,7 +97,7 @@ def unavailable(facts: Snapshot, code: OwnCode, catalog: Catalog) -> Iterator[Fi
                 )
 
 
-def imported_unnamed(code: OwnCode, installed: Sequence[Package], catalog: Catalog) -> Iterator[NotChecked]:
+def imported_unnamed(code: Code, installed: Sequence[Package], catalog: Catalog) -> Iterator[NotChecked]:
     """For a project whose files bring no main framework. Its README leaves that to the reader."""
     mains = [profile for profile in catalog if profile.is_main_framework]
     for profile in [] if {*mains} & {*catalog.profiles_of(installed)} else mains:
@@ -113,7 +113,7 @@ def _newest(snapshots: Sequence[Snapshot], catalog: Catalog) -> dict[str, str]:
 
 
 def left_to_its_authors(
-    code: OwnCode, before: Sequence[Snapshot], after: Sequence[Snapshot], catalog: Catalog
+    code: Code, before: Sequence[Snapshot], after: Sequence[Snapshot], catalog: Catalog
 ) -> Iterator[str]:
     """By a patch."""
     was, now = _newest(before, catalog), _newest(after, catalog)

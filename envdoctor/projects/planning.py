@@ -20,7 +20,7 @@ from envdoctor.projects.patching import Patcher, as_remedy, is_worth_a_patch
 from envdoctor.projects.survey import Survey, read_part, report_of
 from envdoctor.projects.weighing import failing_alike
 from envdoctor.sources.project.tree import Tree, folder_of, tidy
-from envdoctor.sources.project.used_names import OwnCode
+from envdoctor.sources.project.used_names import Code
 
 _MOST_TRIES, _MOST_STEPS, _MOST_REFUSALS = 400, 20, 2
 _OF_THE_BUILD = (Cause.CPU_ONLY_BUILD, Cause.NO_KERNEL_FOR_GPU, Cause.DRIVER_TOO_OLD)
@@ -131,7 +131,7 @@ def _left_behind(before: Sequence[Survey], after: Sequence[Survey], catalog: Cat
 
 
 def _left_to_do(path: str, before: Survey, after: Survey, catalog: Catalog) -> Iterator[str]:
-    code = OwnCode(tidy(path) if os.path.isdir(path) else folder_of(path))
+    code = Code(tidy(path) if os.path.isdir(path) else folder_of(path))
     was, now = ([each.report.facts for each in survey.deciding] for survey in (before, after))
     yield from left_to_its_authors(code, was, now, catalog)
     yield from (note for each in after.deciding for note in overruled_readme(each.reading, each.contents))

@@ -1,4 +1,4 @@
-"""Where a project's own Python code uses some dotted names. It is parsed, and never run."""
+"""Where a project's or a package's Python code uses some dotted names. It is parsed, and never run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -117,30 +117,47 @@ def _parsed(text: str) -> ast.Module:
 
 def _mentions(text: str, name: str) -> bool:
     """Far cheaper than parsing, which few files are worth."""
-    package, (owner, last) = name.partition(".")[0], name.split(".")[-2:]
-    if last not in text or package not in text:
+    package, *below = name.split(".")
+    if not below:
+        return f"import {name}" in text or f"from {name} " in text
+    owner, last = name.split(".")[-2:]
+    if package not in text or last not in text:
         return False
-    is_renamed = f"{owner} as " in text
-    dotted = rf"\.{last}\b" if is_renamed else rf"{owner}\.{last}\b"
-    return bool(re.search(dotted, text) or re.search(rf"{owner} import [\w\s,(]{{0,400}}\b{last}\b", text))
+    owners = "|".join({owner, *re.findall(rf"{owner} as (\w+)", text)})
+    return bool(re.search(rf"(?:{owners})\.{last}\b|{owner} import [\w\s,(]{{0,400}}\b{last}\b", text))
+
+
+def imported_at_once(text: str, package: str) -> Iterator[str]:
+    """What importing a module of `package` imports for certain, with relative names written out."""
+    for node, when in _unguarded(_parsed(text)):
+        if when is When.ON_IMPORT and isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif when is When.ON_IMPORT and isinstance(node, ast.ImportFrom):
+            base = package.rsplit(".", node.level - 1)[0] if node.level else None
+            yield from (".".join(filter(None, (base, node.module, alias.name))) for alias in node.names)
+
+
+def _texts_in(root: str) -> dict[str, str]:
+    texts, room = {}, _MOST_IN_ALL
+    for path in islice(python_files(root), _MOST_FILES):
+        with suppress(InputError):
+            texts[path] = read_text(path, _MOST_BYTES)
+            room -= len(texts[path])
+        if room < 0:
+            break
+    return texts
 
 
 @dataclass
-class OwnCode:
+class Code:
     root: str
+    read: Callable[[str], Mapping[str, str]] = _texts_in  # the files below the root, each by its path
     _found: dict[str, list[Use]] = field(default_factory=dict)
     _parsed: dict[str, list[tuple[str, int, When]]] = field(default_factory=dict)
 
     @cached_property
-    def _texts(self) -> dict[str, str]:
-        texts, room = {}, _MOST_IN_ALL
-        for path in islice(python_files(self.root), _MOST_FILES):
-            with suppress(InputError):
-                texts[path] = read_text(path, _MOST_BYTES)
-                room -= len(texts[path])
-            if room < 0:
-                break
-        return texts
+    def _texts(self) -> Mapping[str, str]:
+        return self.read(self.root)
 
     def uses_of(self, name: str) -> list[Use]:
         """One for each file; those that run on import come first."""

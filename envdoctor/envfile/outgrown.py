@@ -1,0 +1,128 @@
+"""The file's pip packages whose code uses a name that its new Python, framework or library lacks. No solver sees that."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+
+from envdoctor.envfile.document import Entry, Section
+from envdoctor.envfile.draft import Draft
+from envdoctor.envfile.faults import Fault, Verdict
+from envdoctor.envfile.package_code import Reliance, is_readable, reliances
+from envdoctor.envfile.pip_solver import PipSolver
+from envdoctor.envfile.solving import Solved
+from envdoctor.envfile.uv import Release
+from envdoctor.matrix import Matrix
+from envdoctor.matrix.package_rows import Removal
+from envdoctor.matrix.rows import Removed
+from envdoctor.model.requirement import Requirement
+from envdoctor.model.snapshot import Package
+from envdoctor.model.versions import public, short, within
+
+_MOST_PACKAGES, _DOWNLOADS_AT_ONCE, _NAMED_IN_A_WARNING = 200, 8, 6
+
+
+@dataclass(frozen=True)
+class _Gone:
+    owner: Package
+    since: str
+
+    @property
+    def place(self) -> str:
+        return f"{'Python' if self.owner.name == 'python' else self.owner.name} {short(self.owner.version)}"
+
+
+@dataclass
+class Outgrown:
+    draft: Draft
+    solved: Solved
+    verdict: Verdict
+    by_conda: Sequence[Package]
+    pip: PipSolver
+    matrix: Matrix
+    judge: Callable[[Sequence[Package]], Verdict]
+
+    @property
+    def _python(self) -> str:
+        return self.draft.target.python or ""
+
+    @cached_property
+    def _gone(self) -> dict[str, _Gone]:
+        """By name. A package that is called like a module of Python's, such as `standard-imghdr`, brings it back."""
+        owners = {self.matrix.catalog.family(each.name): each for each in self.verdict.packages if each.version}
+        owners["python"] = Package("python", self._python)
+        gone: dict[str, _Gone] = {}
+        for row in self.matrix.rows(Removed):
+            if row.package in owners and within(owners[row.package].version, row.versions):
+                gone |= dict.fromkeys(row.names, _Gone(owners[row.package], row.versions.partition("-")[0]))
+        for profile in (profile for profile in self.matrix.catalog if profile.name in owners):
+            owner = owners[profile.name]
+            for removal in (each for each in profile.rows(Removal) if each.applies_to(owner.version)):
+                gone |= dict.fromkeys(removal.names, _Gone(owner, removal.since))
+        words = {word.removeprefix("py") for each in self.solved.packages for word in each.name.split("-")}
+        return {name: each for name, each in gone.items() if name not in words}
+
+    def _reliances(self, release: Release) -> list[Reliance] | None:
+        return reliances(release, tuple(name for name, each in self._gone.items() if each.owner.name != release.name))
+
+    def faults(self) -> Iterator[Fault]:
+        versions = {each.name: each.version for each in (*self.solved.packages, *self.solved.built)}
+        kept = {each.name for each in self.by_conda if each.version == versions.get(each.name)}
+        lines = {e.name: e for e in self.draft.live(Section.PIP) if e.name in versions and e.name not in kept}
+        pins = [f"{name}=={public(versions[name])}" for name in lines if not self.matrix.catalog.identify(name)]
+        releases = [*filter(is_readable, self.pip.releases(pins, self._python))][:_MOST_PACKAGES]
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            found = {
+                each: uses[0] for each, uses in zip(releases, pool.map(self._reliances, releases), strict=True) if uses
+            }
+        for release, use in found.items():
+            if use.stops_the_import:
+                yield from self._cure(release, use.name, lines[release.name])
+        in_part = [f"{each.name} ({use.name})" for each, use in found.items() if not use.stops_the_import]
+        if in_part:
+            more = " and more" if len(in_part) > _NAMED_IN_A_WARNING else ""
+            self.verdict.warnings.append(
+                f"Parts of these packages use a name that is now gone, and fail if your code reaches them: {', '.join(in_part[:_NAMED_IN_A_WARNING])}{more}."
+            )
+
+    def _cure(self, release: Release, name: str, entry: Entry) -> Iterator[Fault]:
+        gone = self._gone[name]
+        summary = f"{release.name} {release.version} uses {name} on import, which {gone.place} lacks"
+        if pin := self._earlier_owner(gone):
+            yield Fault(summary, pins=(pin,))
+        elif pin := self._later_release(release, entry):
+            yield Fault(summary, pins=(pin,), stands_alone=True)
+        else:
+            self.verdict.warnings.append(f"{summary}. No other release cures that here, so its import will fail.")
+
+    def _solved_with(self, pin: str, instead_of: Entry | None = None) -> list[Package]:
+        """Empty unless that gets a wheel, and the rules find nothing wrong with the outcome."""
+        wanted = Requirement.parse(pin)
+        specs = [entry.spec for entry in self.draft.live(Section.PIP) if entry is not instead_of]
+        packages = self.pip.solve([*specs, pin], self._python, self.by_conda, None).packages
+        own = [each for each in packages if each.name == wanted.name]
+        return packages if own and not self.judge([*own, *self.verdict.packages]).faults else []
+
+    def _earlier_owner(self, gone: _Gone) -> str | None:
+        """Only a library that pip alone brings."""
+        name = gone.owner.name
+        is_free = gone.owner.installer == "pip" and not self.matrix.catalog.identify(name)
+        pin = f"{name}<{gone.since}"
+        is_condas = any(each.name == name for each in self.by_conda) or self.draft.named(name, Section.CONDA)
+        return pin if gone.since and is_free and not is_condas and self._solved_with(pin) else None
+
+    def _later_release(self, release: Release, entry: Entry) -> str | None:
+        def imports(version: str) -> bool:
+            later = self.pip.releases([f"{release.name}=={version}"], self._python)
+            uses = self._reliances(later[0]) if later else None
+            return uses is not None and not any(use.stops_the_import for use in uses)
+
+        versions = self.pip.later_series(release.name, release.version, self._python)
+        first = bisect_left(versions, True, key=imports)
+        if first == len(versions):
+            return None
+        pin = f"{release.name}=={versions[first]}"
+        return pin if self._solved_with(pin, entry) else None

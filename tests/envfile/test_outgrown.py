@@ -1,0 +1,83 @@
+"""Packages whose code uses a name that is gone after a move."""
+
+import subprocess
+import sys
+
+import pytest
+
+from envdoctor.envfile.package_code import reliances
+from envdoctor.envfile.uv import Release
+from envdoctor.matrix.rows import Removed
+from envdoctor.model.versions import within
+from tests.envfile.helpers import ADA, BLACKWELL, specs
+from tests.helpers import MATRIX, needs, write
+from tests.mirror import TORCH_NEEDS, archive_of
+
+GCD = "from fractions import gcd\n"
+FILE = ["python=3.9"], ["torch==2.6.0", "graphs==1.0"]
+with_solvers = needs("micromamba")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"__init__.py": GCD},
+        {"__init__.py": "from .a import *", "a.py": "import fractions as f\nf.gcd"},
+        {"__init__.py": "from graphs.a import b", "a/__init__.py": "", "a/b.py": "from .. import c", "c.py": GCD},
+        {"__init__.py": "import graphs.a.b", "a/__init__.py": GCD, "a/b.py": ""},
+        {"__init__.py": "", "a.py": GCD},
+        {"__init__.py": "def f():\n from . import a", "a.py": GCD},
+        {"__init__.py": "try:\n from . import a\nexcept ImportError:\n pass", "a.py": GCD},
+        {"__init__.py": f"try:\n from math import gcd\nexcept ImportError:\n {GCD}"},
+        {"__init__.py": "import fractions\nfractions.gcd = 1\nfractions.gcd"},
+    ],
+)
+def test_python_agrees_on_whether_the_import_stops(tmp_path, files):
+    files = {f"graphs/{path}": text for path, text in files.items()}
+    write(tmp_path, files)
+    (tmp_path / "graphs.tar.gz").write_bytes(archive_of("graphs-1", files))
+    found = reliances(Release("graphs", "1", str(tmp_path / "graphs.tar.gz"), ()), ("fractions.gcd",))
+    imported = subprocess.run([sys.executable, "-c", f"import sys; sys.path.append({str(tmp_path)!r}); import graphs"])
+    assert any(each.stops_the_import for each in found) == bool(imported.returncode)
+
+
+def test_this_python_lacks_the_names_that_the_matrix_says():
+    for row in (row for row in MATRIX.rows(Removed) if row.package == "python"):
+        for module, last in (name.split(".") for name in row.names if "." in name):
+            assert hasattr(__import__(module), last) != within("{}.{}".format(*sys.version_info), row.versions)
+
+
+@pytest.fixture
+def torch(mirror):
+    for release in ("torch 2.6.0", "torch 2.7.1"):
+        mirror.wheel(release, *TORCH_NEEDS)
+
+
+@with_solvers
+def test_a_pin_rises_to_the_first_series_that_imports(mirror, torch, solved):
+    for version, code in {"1.0": GCD, "1.1": GCD, "1.2.0": GCD, "1.2.1": "", "1.3": "", "2.0": ""}.items():
+        mirror.wheel(f"graphs {version}", files={"graphs/__init__.py": code})
+    result = solved(*FILE, **BLACKWELL)
+    assert "graphs==1.2.1" in specs(result)
+    assert "graphs 1.0 uses fractions.gcd on import, which Python 3.9 lacks" in result.err
+    assert "Unchanged" in solved(*FILE, **ADA).err
+
+
+@with_solvers
+def test_a_library_is_held_back_before_a_pin_moves(mirror, torch, solved):
+    mirror.wheel("graphs 1.0", "numpy", files={"graphs.py": "import numpy as np\nTYPE = np.float"})
+    mirror.wheel("graphs 2.0", "numpy", files={"graphs.py": ""})
+    for release in ("numpy 1.23.5", "numpy 1.26.4"):
+        mirror.wheel(release)
+    assert {"graphs==1.0", "numpy<1.24"} <= {*specs(solved(*FILE, **BLACKWELL))}
+
+
+@with_solvers
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [("import torch._six", "its import will fail"), ("def f():\n import torch._six", "graphs (torch._six)")],
+)
+def test_what_cannot_be_cured_or_may_never_run_is_told(mirror, torch, solved, code, words):
+    mirror.wheel("graphs 1.0", files={"graphs.py": code})
+    result = solved(*FILE, **BLACKWELL)
+    assert "graphs==1.0" in specs(result) and words in result.err
