@@ -29,7 +29,8 @@ from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.requirement import name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
-from envdoctor.model.versions import pair
+from envdoctor.model.versions import pair, short
+from envdoctor.rules.case import names
 
 MAX_ATTEMPTS, _MAX_CURES, _OTHER_PYTHONS = 8, 24, 6
 _PINS_LIKE_AN_EXPORT = 15
@@ -224,7 +225,7 @@ class Composer:
         for stage in stages:
             pythons, wanted = stage
             for candidate in self._chooser(draft, pythons).candidates(wanted)[:MAX_ATTEMPTS]:
-                lines = (candidate.conda, candidate.pip, candidate.pythons)
+                lines = (candidate.conda, candidate.pip, candidate.pythons & own or candidate.pythons)
                 is_last_resort = (
                     candidate.rank.needs_jit > 0 and wanted is not relaxed and self._is_self_contained(candidate)
                 )
@@ -244,8 +245,17 @@ class Composer:
         if assessment.parts and draft.is_changed:
             pin(draft, assessment, self._catalog)
             assessment = self._cured(draft, cured)
-        reasons = [] if draft.is_new else [*self._reasons, *cured]
+        reasons = [] if draft.is_new else [*self._reasons, *self._why_another_release(candidate), *cured]
         return outcome_of(draft, assessment, reasons, self.assessor.snapshot, self.assessor.matrix)
+
+    def _why_another_release(self, candidate: Candidate | None) -> Iterator[str]:
+        """Where the first fault says nothing of the machine, and so does not explain a move."""
+        cards = names(self.assessor.snapshot.visible_gpus)
+        if not candidate or not self._reasons or any(cards in each or "driver" in each for each in self._reasons):
+            return
+        for name, new in candidate.frameworks.items():
+            if (old := self._before.get(name)) and old.version and pair(old.version) != pair(new.version):
+                yield f"no other way to install {name} {short(old.version)} suits {cards} and the other lines"
 
     def _cured(self, draft: Draft, cured: list[str]) -> Assessment:
         for _ in range(_MAX_CURES):

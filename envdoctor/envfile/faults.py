@@ -195,6 +195,8 @@ class _Sorter:
         is_library = self.case.catalog.role_of(finding.subject or "") is Role.LIBRARY
         if finding.cause is Cause.CPU_ONLY_BUILD and (is_library or self._is_meant_for_the_cpu(finding.subject)):
             return False
+        if (bug := self.bug_of(finding)) and any(name in bug.remedy for name in self.draft.specs(Section.VARIABLES)):
+            return False
         return bool(finding.subject) or finding.cause is Cause.PACKAGE_CONFLICT
 
     def is_named_but_left_on_the_cpu(self, finding: Finding) -> bool:

@@ -170,3 +170,16 @@ def test_a_tensorflow_whose_cudnn_conda_lacks_moves_on_and_its_keras_follows(rep
     text = file_of(["python=3.6"], ["tensorflow-gpu==1.3.0", "keras==2.0.7"], ["conda-forge"])
     assert {"tensorflow-gpu==1.15.5", "keras==2.0.7"} <= set(specs(repair(text)))
     assert {"tensorflow==2.4.4", "keras==2.4.3"} <= set(specs(repair(text, gpu="RTX 4090", driver="580")))
+
+
+def test_a_bug_that_the_files_variable_cures_is_not_warned_of(repair):
+    lines = ["tensorflow[and-cuda]==2.16.1", "nvidia-cudnn-cu12==8.9.7.29"]
+    result = repair(file_of(["python=3.11"], lines), **ADA)
+    assert "LD_LIBRARY_PATH" in result.out and "Warning: TensorFlow 2.16.1 does not find" not in result.err
+
+
+def test_a_move_that_the_first_fault_does_not_explain_gets_its_reason(repair):
+    result = repair(file_of(["python=3.9"], ["tensorflow==2.10.1"]), **BLACKWELL)
+    assert "no other way to install tensorflow 2.10 suits GeForce RTX 5090" in result.err
+    tried = [line for line in result.err.splitlines() if line.startswith("Trying")]
+    assert len(tried) == len(set(tried))
