@@ -68,7 +68,7 @@ class FromSource:
         """pip takes the newest release of an open line or dependency, though an earlier one has a wheel."""
         solved = self.answer.versions
         settled = set(map(name_of, (*self.question.installed, *self.question.stubs)))
-        asks = {name: Requirement(name) for name in solved}
+        asks = {name: Requirement(name) for name in solved if not self.catalog.identify(name)}
         asks |= {each.name: each for each in map(Requirement.parse, self.question.wanted) if each.name in solved}
         open_lines = {name: ask for name, ask in asks.items() if name not in settled and not ask.exact}
         for newest in self._releases(*map(line_of, open_lines.values())):
