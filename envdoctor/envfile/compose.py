@@ -11,6 +11,7 @@ from itertools import islice
 
 from envdoctor.envfile import cures, exports
 from envdoctor.envfile.assess import Assessment, Assessor
+from envdoctor.envfile.bounding import Contradiction, give_way
 from envdoctor.envfile.build_order import build_afterwards
 from envdoctor.envfile.candidate import ANY_PYTHON, LIBRARIES_JIT_TOO, Candidate, Pythons, nearest_python
 from envdoctor.envfile.chooser import Chooser
@@ -169,7 +170,7 @@ class Composer:
                 self.say(f"  only if there is no better: {bugs[0]}")
                 flawed.append(outcome)
                 continue
-            except cures.Contradiction as contradiction:
+            except Contradiction as contradiction:
                 reasons.append(str(contradiction))
                 is_about_our_choice = False
             except Rejected as rejection:
@@ -336,7 +337,7 @@ class Composer:
             by_conda = []
         for spec in others:
             for entry in draft.named(name_of(spec)):
-                cures.give_way(draft, entry, spec)
+                give_way(draft, entry, spec)
             draft.add(Section.CONDA if spec in by_conda else Section.PIP, spec, "" if draft.is_new else "asked for")
         if draft.is_new and draft.is_yaml and not draft.named("python", Section.CONDA):
             draft.add(Section.CONDA, f"python={draft.target.python or '3.12'}", first=True)

@@ -7,13 +7,12 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from envdoctor.envfile.assess import Assessment, Assessor
+from envdoctor.envfile.bounding import bound
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.exports import VARIANT_SELECTORS, drop_build_strings
 from envdoctor.envfile.faults import Fault
-from envdoctor.envfile.leftovers import untie_toolkit_parts
 from envdoctor.envfile.solving import Solved
-from envdoctor.files import JobError
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.requirement import SINGLE_EQUALS_SIGN, Requirement, in_pips_spelling
 from envdoctor.model.roles import Role
@@ -24,10 +23,6 @@ _SPECIFIER = re.compile(r"(\s*,?\s*(===?|[<>!~]=|[<>])\s*[^;,\s]+)+")
 _HANDED_TO_PIP = "conda's would bring a second framework"
 _FIRST_DATED_MAJOR = 20  # a higher one is a year or a count of releases
 _MOST_SINGLE_LIFTS = 12  # then all the other pins give way at once, since each solve takes seconds
-
-
-class Contradiction(JobError):
-    """A cure would overrule what the user asked for by name."""
 
 
 def rename_toolkit(draft: Draft) -> str | None:
@@ -48,42 +43,6 @@ def respell(draft: Draft) -> str | None:
     for entry in draft.live(Section.PIP):
         draft.change(entry, in_pips_spelling(entry.spec) or entry.spec, why)
     return why if draft.entries != before else None
-
-
-def bound(draft: Draft, pin: str, why: str, section: Section) -> bool:
-    """Holds a helper package to a range, on the user's own line if it has one. Returns whether anything changed."""
-    ours, before = Requirement.parse(pin), list(draft.entries)
-    entries = draft.named(ours.name)
-    for entry in entries:
-        theirs = entry.requirement
-        version = theirs.likely_version if theirs else None
-        if theirs is None or (theirs.is_capped and ours.accepts(version)) or not ours.specifier:
-            continue
-        channel = "".join(entry.spec.rpartition("::")[:2])
-        if theirs.specifier and ours.accepts(version):
-            draft.change(entry, f"{channel}{ours.name}{theirs.specifier},{ours.specifier}", why)
-        elif theirs.specifier and draft.is_new and not entry.why:
-            raise Contradiction(f"{entry.spec} cannot go with {pin}: {why}")
-        else:
-            draft.change(entry, channel + pin, why)
-    if not entries:
-        draft.add(section, pin, why)
-    if ours.name == "cuda-version" and draft.entries != before:
-        untie_toolkit_parts(draft, ours)
-    if draft.named(base := f"{ours.name}-base", Section.CONDA):  # conda ties the two to one release
-        bound(draft, base + ours.specifier, why, Section.CONDA)
-    return draft.entries != before
-
-
-def give_way(draft: Draft, entry: Entry, spec: str) -> None:
-    """To a package that the user named, unless that goes against a bound of ours."""
-    ours, theirs = entry.requirement, Requirement.parse_or_none(spec)
-    if entry.is_ours and entry.why and ours:
-        if theirs and theirs.likely_version and not ours.accepts(theirs.likely_version):
-            raise Contradiction(f"{spec} cannot go with {entry.spec}: {entry.why}")
-        if not (theirs and theirs.is_capped):
-            return
-    draft.retire(entry, f"{spec} was asked for")
 
 
 def cure(draft: Draft, fault: Fault, assessment: Assessment, catalog: Catalog) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from envdoctor.envfile.bounding import bound
 from envdoctor.envfile.candidate import Candidate, nearest_python
-from envdoctor.envfile.cures import bound
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.exports import drop_build_strings
