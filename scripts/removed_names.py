@@ -23,6 +23,7 @@ NAMES = {
         "pkgutil": "ImpImporter",
         "time": "clock",
     },
+    "setuptools": {"": "pkg_resources"},
     "numpy": {
         "numpy": "asscalar bool complex float int long object str unicode warnings "
         "Inf Infinity NINF NaN PINF infty alltrue asfarray bool8 cast cfloat complex_ cumproduct find_common_type float_ "
@@ -43,6 +44,7 @@ NAMES = {
 # The Python on which each series is installed.
 SERIES = {
     "python": {f"3.{minor}": f"3.{minor}" for minor in range(7, 15)},
+    "setuptools": dict.fromkeys(("80", "81", "82"), "3.12"),
     "numpy": {f"1.{minor}": "3.9" for minor in range(19, 27)} | {f"2.{minor}": "3.12" for minor in range(6)},
     "scipy": {f"1.{minor}": "3.9" if minor < 14 else "3.12" for minor in range(6, 18)},
 }

@@ -149,7 +149,8 @@ class Assessor:
             by_pip = replacement.by_pip_without({name_of(fault.pins[0]) for fault in faults})
             assessment.verdict = judge([*by_pip, *by_conda])
         is_from_makers = bool(assessment.from_old_channels(self.catalog))
-        faults += UnseenHelpers(draft, parts, assessment.verdict, self.matrix, is_from_makers).faults(judge)
+        helpers = UnseenHelpers(draft, parts, assessment.verdict, self.matrix, is_from_makers)
+        faults += helpers.faults(judge)
         faults += KeptNumpy(draft, parts, assessment.verdict, by_conda, self.pip, self.solve_conda, judge).faults()
         faults += self._denied_their_cudnn(draft, assessment.verdict.frameworks)
         faults += pip_release.too_new(draft, parts, assessment.verdict)
@@ -183,9 +184,9 @@ class Assessor:
             faults += overruled_by_pip(draft, parts, assessment.verdict, self.solve_conda)
         if not faults:
             soften_open_choices(draft, assessment.verdict, parts.get(Section.PIP), by_conda, self.pip)
-        if draft.has_moved and not (faults or assessment.verdict.faults) and Section.PIP in parts:
-            outgrown = Outgrown(draft, parts[Section.PIP], assessment.verdict, by_conda, self.pip, self.matrix, judge)
-            faults += outgrown.faults()
+        if not (faults or assessment.verdict.faults or assessment.unsolvable) and Section.PIP in parts:
+            known = (parts[Section.PIP], assessment.verdict, by_conda, helpers.likely())
+            faults += Outgrown(draft, *known, self.pip, self.matrix, self.solve_conda, judge).faults()
         assessment.verdict.faults[:0] = faults
         return assessment
 

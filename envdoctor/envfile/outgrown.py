@@ -1,4 +1,4 @@
-"""The file's pip packages whose code uses a name that its new Python, framework or library lacks. No solver sees that."""
+"""The file's pip packages whose code uses a name that its Python, framework or library lacks. No solver sees that."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
+from envdoctor.envfile.bounding import bound
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault, Verdict
@@ -41,19 +42,28 @@ class Outgrown:
     solved: Solved
     verdict: Verdict
     by_conda: Sequence[Package]
+    assumed: Sequence[Package]  # helpers that no solver has shown
     pip: PipSolver
     matrix: Matrix
+    solve_conda: Callable[[Draft], Solved]
     judge: Callable[[Sequence[Package]], Verdict]
 
     @property
     def _python(self) -> str:
         return self.draft.target.python or ""
 
+    def _owners(self) -> dict[str, Package]:
+        """By family. In a file that we did not move, only those that are free to drift."""
+        known = (*self.assumed, *self.verdict.packages, Package("python", self._python))
+        held = {entry.name for entry in self.draft.live() if entry.requirement and entry.requirement.is_capped}
+        held = set() if self.draft.has_moved else {*map(self.matrix.catalog.family, held)}
+        owners = {self.matrix.catalog.family(each.name): each for each in known if each.version}
+        return {name: each for name, each in owners.items() if name not in held}
+
     @cached_property
     def _gone(self) -> dict[str, _Gone]:
         """By name. A package that is called like a module of Python's, such as `standard-imghdr`, brings it back."""
-        owners = {self.matrix.catalog.family(each.name): each for each in self.verdict.packages if each.version}
-        owners["python"] = Package("python", self._python)
+        owners = self._owners()
         gone: dict[str, _Gone] = {}
         for row in self.matrix.rows(Removed):
             if row.package in owners and within(owners[row.package].version, row.versions):
@@ -73,7 +83,7 @@ class Outgrown:
         kept = {each.name for each in self.by_conda if each.version == versions.get(each.name)}
         lines = {e.name: e for e in self.draft.live(Section.PIP) if e.name in versions and e.name not in kept}
         pins = [f"{name}=={public(versions[name])}" for name in lines if not self.matrix.catalog.identify(name)]
-        releases = [*filter(is_readable, self.pip.releases(pins, self._python))][:_MOST_PACKAGES]
+        releases = [*filter(is_readable, self.pip.releases(pins if self._gone else (), self._python))][:_MOST_PACKAGES]
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
             found = {
                 each: uses[0] for each, uses in zip(releases, pool.map(self._reliances, releases), strict=True) if uses
@@ -82,7 +92,7 @@ class Outgrown:
             if use.stops_the_import:
                 yield from self._cure(release, use.name, lines[release.name])
         in_part = [f"{each.name} ({use.name})" for each, use in found.items() if not use.stops_the_import]
-        if in_part:
+        if in_part and self.draft.has_moved:
             more = " and more" if len(in_part) > _NAMED_IN_A_WARNING else ""
             self.verdict.warnings.append(
                 f"Parts of these packages use a name that is now gone, and fail if your code reaches them: {', '.join(in_part[:_NAMED_IN_A_WARNING])}{more}."
@@ -91,12 +101,16 @@ class Outgrown:
     def _cure(self, release: Release, name: str, entry: Entry) -> Iterator[Fault]:
         gone = self._gone[name]
         summary = f"{release.name} {release.version} uses {name} on import, which {gone.place} lacks"
-        if pin := self._earlier_owner(gone):
-            yield Fault(summary, pins=(pin,))
-        elif pin := self._later_release(release, entry):
+        cap = f"{gone.owner.name}<{gone.since}"
+        if gone.owner in self.assumed and not self.draft.is_changed:
+            advice = f"No solver has seen which release it gets; a line `{cap}` rules that out."
+            self.verdict.warnings.append(f"{summary}. {advice}")
+        elif self._can_hold(gone.owner, cap):
+            yield Fault(summary, pins=(cap,))
+        elif self.draft.is_changed and (pin := self._later_release(release, entry)):
             yield Fault(summary, pins=(pin,), stands_alone=True)
         else:
-            self.verdict.warnings.append(f"{summary}. No other release cures that here, so its import will fail.")
+            self.verdict.warnings.append(f"{summary}, so its import will fail.")
 
     def _solved_with(self, pin: str, instead_of: Entry | None = None) -> list[Package]:
         """Empty unless that gets a wheel, and the rules find nothing wrong with the outcome."""
@@ -106,13 +120,15 @@ class Outgrown:
         own = [each for each in packages if each.name == wanted.name]
         return packages if own and not self.judge([*own, *self.verdict.packages]).faults else []
 
-    def _earlier_owner(self, gone: _Gone) -> str | None:
-        """Only a library that pip alone brings."""
-        name = gone.owner.name
-        is_free = gone.owner.installer == "pip" and not self.matrix.catalog.identify(name)
-        pin = f"{name}<{gone.since}"
-        is_condas = any(each.name == name for each in self.by_conda) or self.draft.named(name, Section.CONDA)
-        return pin if gone.since and is_free and not is_condas and self._solved_with(pin) else None
+    def _can_hold(self, owner: Package, cap: str) -> bool:
+        if owner.name == "python" or self.matrix.catalog.identify(owner.name):
+            return False
+        if any(each.name == owner.name for each in self.by_conda) or self.draft.named(owner.name, Section.CONDA):
+            bounded = self.draft.copy()
+            bound(bounded, cap, "", Section.CONDA)
+            if not self.solve_conda(bounded).packages:
+                return False
+        return bool(self._solved_with(cap))
 
     def _later_release(self, release: Release, entry: Entry) -> str | None:
         def imports(version: str) -> bool:

@@ -55,6 +55,10 @@ class UnseenHelpers:
         known |= {entry.name for entry in self.draft.live() if entry.requirement and entry.requirement.is_capped}
         return [helper for helper in helpers if helper.name not in known]
 
+    def likely(self) -> list[Package]:
+        """Those assumed ones that no unseen pin may hold back."""
+        return self._assumed() if self.draft.has_moved or not self._has_other_pins() else []
+
     def _may_get_numpy_2(self) -> bool:
         by_pip = self.parts[Section.PIP].packages if Section.PIP in self.parts else []
         if any(each.name == _NUMPY.name and major(each.version) < 2 for each in by_pip):

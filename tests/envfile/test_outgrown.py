@@ -81,3 +81,15 @@ def test_what_cannot_be_cured_or_may_never_run_is_told(mirror, torch, solved, co
     mirror.wheel("graphs 1.0", files={"graphs.py": code})
     result = solved(*FILE, **BLACKWELL)
     assert "graphs==1.0" in specs(result) and words in result.err
+
+
+@with_solvers
+@pytest.mark.parametrize(("own_lines", "is_changed"), [([], True), (["setuptools=80"], False)])
+def test_a_helper_that_has_drifted_is_held_in_a_file_that_needs_no_move(mirror, torch, solved, own_lines, is_changed):
+    for version in ("80.0", "82.0"):
+        mirror.conda(f"setuptools {version} h0")
+        mirror.wheel(f"setuptools {version}")
+    mirror.conda("pip 25.1 h0", "setuptools")
+    mirror.wheel("graphs 1.0", files={"graphs.py": "import pkg_resources"})
+    result = solved(["python=3.12", *own_lines], FILE[1], **ADA)
+    assert ("setuptools<82" in specs(result)) == is_changed == ("Unchanged" not in result.err)
