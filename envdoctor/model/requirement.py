@@ -79,6 +79,7 @@ class Requirement:
         return requirement
 
     @classmethod
+    @lru_cache(maxsize=4096)
     def parse_or_none(cls, text: str) -> Requirement | None:
         text = re.split(r"\s--?[a-zA-Z]", text)[0].strip()  # pip's options for this line, such as --hash
         if len(text) > MAX_LENGTH or text.count("(") > MAX_NESTING or re.search(r"[\x00-\x08\n-\x1f]", text):
@@ -180,6 +181,7 @@ def in_pips_spelling(spec: str) -> str | None:
     return f"{found[1]}=={found[2]}{'.*' if is_series else ''}"
 
 
+@lru_cache(maxsize=4096)
 def name_of(spec: str) -> str:
     """The package that any line names, whether or not the rest of it can be read."""
     found = _NAME.match(spec)
