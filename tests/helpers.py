@@ -99,12 +99,13 @@ def shared_library(path, *flags, source="int nothing;"):
     return Path(path)
 
 
-def wheel(folder, name, version, files, requires=()):
+def wheel(folder, name, version, files, requires=(), python=None):
     Path(folder).mkdir(parents=True, exist_ok=True)
     info = f"{name}-{version}.dist-info"
     files = {
         **files,
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        + (f"Requires-Python: {python}\n" if python else "")
         + "".join(f"Requires-Dist: {line}\n" for line in requires),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }

@@ -118,9 +118,8 @@ def pip_change(package: Package, profile: PackageProfile, build: Build, snapshot
     names = [other.name for other in snapshot.packages]
     pins = pip_pins(profile, build, snapshot, matrix, names, package.version)
     pins += supplying_wheels(profile, build, snapshot, matrix)
-    return Change(
-        "pip", tuple(pins), tuple(_outgoing(package, profile, build, snapshot, matrix)), profile.index_for(build)
-    )
+    outgoing = tuple(_outgoing(package, profile, build, snapshot, matrix))
+    return Change("pip", tuple(pins), outgoing, profile.index_for(build), pythons=build.python)
 
 
 def _outgoing(package: Package, profile: PackageProfile, build: Build, snapshot: Snapshot, matrix: Matrix) -> list[str]:

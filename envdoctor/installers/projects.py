@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from envdoctor.installers.interface import Command, Installer
 from envdoctor.model.findings import Change
 from envdoctor.model.paths import file_name, folder_of
 from envdoctor.model.project import Declaration, Project, Section
-from envdoctor.model.requirement import name_of
+from envdoctor.model.requirement import name_of, satisfies
 from envdoctor.model.snapshot import Environment
+from envdoctor.model.versions import pair
 
 _SECTION_OPTIONS = {Section.EXTRA: "--optional", Section.GROUP: "--group"}
 # With no quote of its own but the single one, so that every shell passes it on.
@@ -58,6 +60,25 @@ class ProjectInstaller(Installer):
         return (line for name in self.dropped(change) for line in self.project.declarations(name))
 
     def places_for(self, pin: str, change: Change) -> list[Declaration]:
+        """Each with the marker that it is to have."""
+        limits = self.python_limits(change)
+        return [replace(line, marker=_all_of(line.marker, *limits)) for line in self._places_for(pin, change)]
+
+    def python_limits(self, change: Change) -> list[str]:
+        """Markers. The tool locks for every Python that the project admits, and fails on one that a pin refuses."""
+        if not (change.pythons and self.project.pythons):
+            return []
+        low, high = pair(change.pythons.partition("-")[0]), pair(change.pythons.rpartition("-")[2])
+        earlier, later = f"{low[0]}.{low[1] - 1}.99", f"{high[0]}.{high[1] + 1}"
+        limits = (
+            [f"python_version >= '{low[0]}.{low[1]}'"] if low[1] and satisfies(earlier, self.project.pythons) else []
+        )
+        is_capped = (
+            self.project.tool == "poetry" and high[1] and satisfies(later, self.project.pythons)
+        )  # uv ignores a cap
+        return [*limits, f"python_version < '{later}'"] if is_capped else limits
+
+    def _places_for(self, pin: str, change: Change) -> list[Declaration]:
         """Its own lines; or else the place of a line that it replaces; or else a new line for this system alone."""
         name = name_of(pin)
         if lines := self.project.declarations(name):
@@ -74,6 +95,10 @@ class ProjectInstaller(Installer):
     def append(self, lines: list[str], environment: Environment) -> Command:
         """For the tables that the tool has no command to write."""
         return [environment.python or "python", "-c", _APPEND, self.project.manifest, *lines]
+
+
+def _all_of(own: str | None, *more: str) -> str | None:
+    return " and ".join(filter(None, (f"({own})" if own and more and " or " in own else own, *more))) or None
 
 
 def section_options(line: Declaration) -> list[str]:

@@ -30,8 +30,10 @@ class UvProject(ProjectInstaller):
     def _declare(self, change: Change, environment: Environment) -> list[Command]:
         """--frozen, as only the last state need be solvable."""
         pins = [(Requirement.parse(pin), line) for pin in change.install for line in self.places_for(pin, change)]
-        # `uv add` keeps a line's old source and old extras.
+        # `uv add` keeps a line's old source and old extras, and the whole line if its marker is another.
         stale = [line for pin, line in pins if line.source or (pin.extras and set(line.extras) - set(pin.extras))]
+        if self.python_limits(change):
+            stale = [line for pin, line in pins if self.project.declarations(pin.name)]
         commands = grouped([(self._edit("remove", line), line.name) for line in (*self.dropped_lines(change), *stale)])
         commands += grouped([(self._edit("add", line), _text(pin, line)) for pin, line in pins])
         if tables := self._tables(change):

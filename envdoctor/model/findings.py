@@ -31,6 +31,7 @@ class Change:
     name: str | None = None  # a variable, a project to rebuild, or the folder of a toolkit's nvcc
     operation: Operation | None = None
     value: str | None = None
+    pythons: str | None = None  # the span for which what it installs has builds
 
 
 @dataclass(frozen=True)

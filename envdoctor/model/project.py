@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from envdoctor.model.text_enum import TextEnum
+from envdoctor.model.versions import numbers
 
 
 class Section(TextEnum):
@@ -44,6 +47,26 @@ class Project:
     has_other_platforms: bool = False
     feature: str | None = None  # pixi: the one that only this environment uses
     cuda: str | None = None  # pixi: the system requirement
+    pythons: str = ""  # uv and Poetry lock for all that this specifier admits
 
     def declarations(self, name: str) -> list[Declaration]:
         return [declaration for declaration in self.declared if declaration.name == name]
+
+
+def poetry_specifier(constraint: str) -> str:
+    """In PEP 440's words. Of alternatives, the last."""
+    clauses = []
+    for sign, bound in re.findall(r"([<>=!~^]{0,3})\s*(\d[\w.*+]*)", constraint.rpartition("|")[2]):
+        parts = numbers(bound)
+        if sign in ("^", "~"):
+            kept = (
+                min(1, len(parts) - 1) if sign == "~" else next((i for i, n in enumerate(parts) if n), len(parts) - 1)
+            )
+            clauses += [f">={bound.partition('+')[0]}", "<" + ".".join(map(str, (*parts[:kept], parts[kept] + 1)))]
+        else:
+            clauses.append(("==" if sign in ("", "=") else sign) + bound)
+    return ",".join(clauses)
+
+
+def declared_pythons(project: Mapping[str, object], poetrys_lines: Mapping[str, object]) -> str:
+    return str(project.get("requires-python") or poetry_specifier(str(poetrys_lines.get("python") or "")))

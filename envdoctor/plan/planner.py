@@ -259,6 +259,7 @@ def _both(earlier: Change, later: Change) -> Change:
     return replace(
         later,
         install=tuple(pins.values()),
+        pythons=later.pythons or earlier.pythons,
         remove=tuple(dict.fromkeys((*earlier.remove, *later.remove))),
         reinstall=tuple(pin for pin in (*earlier.reinstall, *later.reinstall) if name_of(pin) not in pins),
     )

@@ -189,7 +189,7 @@ class Cures:
     def _installing(self, profile: PackageProfile, build: Build) -> tuple[str, Change]:
         pins = pip_pins(profile, build, self.judged.report.facts, self.matrix, list(self.judged.contents.held))
         summary = f"Install {profile.name} {build.pin} for CUDA {profile.cuda_to_name(build.cuda)}"
-        return summary, Change("pip", tuple(pins), index=profile.index_for(build))
+        return summary, Change("pip", tuple(pins), index=profile.index_for(build), pythons=build.python)
 
     def _same_release_with_its_extra(self, profile: PackageProfile, held: Held) -> Iterator[tuple[str, Change]]:
         facts, version = self.judged.report.facts, public(held.package.version)

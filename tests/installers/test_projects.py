@@ -41,6 +41,8 @@ def index(tmp_path_factory):
     for name in ("onnxruntime", "onnxruntime_gpu"):
         wheel(root / "main" / name.replace("_", "-"), name, "1.23.0", {"onnxruntime/__init__.py": f"print({name!r})"})
     wheel(root / "main/speech", "speech", "1.0", {"speech.py": ""}, requires=["onnxruntime"])
+    wheel(root / "main/numpy", "numpy", "1.0", {"numpy.py": ""})
+    wheel(root / "main/numpy", "numpy", "2.0", {"numpy.py": ""}, python=f"=={PYTHON}.*")
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(QuietHandler, directory=root))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     yield f"http://127.0.0.1:{server.server_port}"
@@ -190,6 +192,21 @@ def test_a_poetry_fix_survives_poetry_sync(tools, cli, index, form):
     paste(from_makers_index(index))
     run("poetry", "sync")
     assert run("poetry", "run", *SHOW_CUDA) == "12.6"
+
+
+@pytest.mark.parametrize("tool", ["uv", "standard", "own"])
+def test_a_pin_is_kept_to_its_pythons_where_the_project_admits_more(request, project, index, tool):
+    forms = {"uv": HEAD + 'dependencies = ["torch", "numpy==1.0"]\n'}
+    forms |= {name: text.replace('other>=2', 'numpy==1.0').replace('other = "^2"', 'numpy = "1.0"') for name, text in POETRY_FORMS.items()}  # fmt: skip
+    manifest = forms[tool].replace(f"=={PYTHON}.*", ">=3.9").replace(f"~{PYTHON}", "^3.9")
+    request.getfixturevalue("uv" if tool == "uv" else "tools")
+    source = "[[tool.uv.index]]\ndefault = true" if tool == "uv" else '[[tool.poetry.source]]\nname = "main"'
+    write(".", {"pyproject.toml": f'{manifest}{source}\nurl = "{index}/main"\n'})
+    run(sys.executable, "-m", "venv", ".venv")
+    run(*(["uv", "sync", "--python", ".venv/bin/python"] if tool == "uv" else ["poetry", "install"]))
+    paste(Change("pip", ("numpy==2.0",), pythons=PYTHON))
+    assert "1.0" not in Path("pyproject.toml").read_text().replace("127.0.0.1", "").replace("2.12.0", "")
+    assert 'name = "numpy"\nversion = "2.0"' in next(Path().glob("*.lock")).read_text()
 
 
 def relock(cli, name):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from envdoctor.files import InputError, parse_toml
-from envdoctor.model.project import Declaration, Project, Section
+from envdoctor.model.project import Declaration, Project, Section, declared_pythons
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.snapshot import Environment
 from envdoctor.model.versions import normalise
@@ -63,6 +63,10 @@ class _Manifest:
         self.data = parse_toml(self.text, path)
         self.platform = platform
 
+    @property
+    def _pythons(self) -> str:
+        return declared_pythons(_table(self.data, "project"), _table(self.data, "tool", "poetry", "dependencies"))
+
     def of_uv(self) -> Project:
         settings = _table(self.data, "tool", "uv")
         sources = {normalise(name): value for name, value in _table(settings, "sources").items()}
@@ -75,6 +79,7 @@ class _Manifest:
             indexes=_names(settings.get("index")),
             takes_index=self._takes("[[tool.uv.index]]\n[tool.uv.sources.envdoctor]"),
             takes_exclusions=self._takes("[tool.uv]"),
+            pythons=self._pythons,
         )
 
     def _uv_source(self, value: object) -> Literal["one", "several"] | None:
@@ -94,7 +99,14 @@ class _Manifest:
         sources = {line.name: line.source for line in own}
         standard = [replace(line, source=sources.get(line.name)) for line in self._standard()]
         own = [line for line in own if all(line.name != other.name for other in standard)]
-        return Project("poetry", self.path, self.platform, (*standard, *own), indexes=_names(settings.get("source")))
+        return Project(
+            "poetry",
+            self.path,
+            self.platform,
+            (*standard, *own),
+            indexes=_names(settings.get("source")),
+            pythons=self._pythons,
+        )
 
     def _poetry_table(self, table: dict[str, Any], group: str | None) -> Iterator[Declaration]:
         for name, value in table.items():

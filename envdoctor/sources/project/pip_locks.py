@@ -10,6 +10,7 @@ from typing import Any
 from envdoctor.files import InputError, parse_toml
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.location import Location
+from envdoctor.model.project import poetry_specifier
 from envdoctor.model.requirement import InstallTarget
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, Package
@@ -17,7 +18,7 @@ from envdoctor.model.versions import normalise, short
 from envdoctor.sources.declared import Declaration, Forecast
 from envdoctor.sources.project import wheels
 from envdoctor.sources.project.markers import admitted_pythons, holds, nearest_python
-from envdoctor.sources.project.pyproject import MAX_VARIANTS, poetry_specifier
+from envdoctor.sources.project.pyproject import MAX_VARIANTS
 from envdoctor.sources.project.steps import Locked, LockedPackage, LockTool, Setup
 from envdoctor.sources.project.tree import MAX_LOCK_BYTES, Context, listed, table
 

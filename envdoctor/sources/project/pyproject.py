@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from envdoctor.model.location import Location
+from envdoctor.model.project import declared_pythons, poetry_specifier
 from envdoctor.model.requirement import InstallTarget, name_of
-from envdoctor.model.versions import normalise, numbers
+from envdoctor.model.versions import normalise
 from envdoctor.sources.project.markers import admitted_pythons, holds, nearest_python
 from envdoctor.sources.project.steps import Index, Line, PipInstall, Setup, Unfollowed
 from envdoctor.sources.project.toml_lines import TomlLines
@@ -20,21 +21,6 @@ if TYPE_CHECKING:
     from envdoctor.sources.project.requirements import Gathering
 
 MAX_VARIANTS = 60
-
-
-def poetry_specifier(constraint: str) -> str:
-    """In PEP 440's words. Of alternatives, the last."""
-    clauses = []
-    for sign, bound in re.findall(r"([<>=!~^]{0,3})\s*(\d[\w.*+]*)", constraint.rpartition("|")[2]):
-        parts = numbers(bound)
-        if sign in ("^", "~"):
-            kept = (
-                min(1, len(parts) - 1) if sign == "~" else next((i for i, n in enumerate(parts) if n), len(parts) - 1)
-            )
-            clauses += [f">={bound.partition('+')[0]}", "<" + ".".join(map(str, (*parts[:kept], parts[kept] + 1)))]
-        else:
-            clauses.append(("==" if sign in ("", "=") else sign) + bound)
-    return ",".join(clauses)
 
 
 class Manifest:
@@ -56,8 +42,7 @@ class Manifest:
 
     @property
     def pythons(self) -> str:
-        own = table(self.poetry, "dependencies").get("python")
-        return str(self.project.get("requires-python") or poetry_specifier(str(own or "")))
+        return declared_pythons(self.project, table(self.poetry, "dependencies"))
 
     @cached_property
     def _target(self) -> InstallTarget:
