@@ -10,8 +10,9 @@ from envdoctor.matrix.catalog import is_nvidias
 from envdoctor.model.findings import Finding
 from envdoctor.model.requirement import name_of
 from envdoctor.model.roles import Role
-from envdoctor.model.versions import cuda_from_tag, major, public, short
+from envdoctor.model.versions import cuda_from_tag, major, pair, public, short
 from envdoctor.projects.judging import Judged
+from envdoctor.sources.declared import python_span
 from envdoctor.sources.project.kinds import Kind, kind_by_name
 from envdoctor.sources.project.markers import admitted_pythons
 from envdoctor.sources.project.steps import PipInstall
@@ -21,7 +22,7 @@ def described(
     summary: str, before: Judged, after: Judged, finding: Finding, files: Iterable[str], matrix: Matrix
 ) -> str:
     cautions = [
-        _on_which_python(before, after),
+        _on_which_python(before, after, matrix),
         _may_need_porting(before, after),
         _left_for_another_cuda(before, after),
         *_new_interfaces(before, after, matrix),
@@ -31,12 +32,25 @@ def described(
     return _as_made(summary.removeprefix("Or, "), after, finding) + "".join(cautions)
 
 
-def _on_which_python(before: Judged, after: Judged) -> str:
+def _on_which_python(before: Judged, after: Judged, matrix: Matrix) -> str:
     """Where the new release has no wheel for one that the files admit, or that the old pins suggest."""
     old, new = before.contents.python, after.contents.python
     if before.setup.pythons != after.setup.pythons:
         return f", which needs Python {admitted_pythons(after.setup.pythons)[0]} or later"
-    return f" (with Python {short(new)})" if new and old != new and not after.contents.python_from else ""
+    if after.contents.python_from:
+        return ""
+    if new and old != new:
+        return f" (with Python {short(new)})"
+    earliest, now = (_earliest_python(each, matrix) for each in (before, after))
+    return ", which needs Python {}.{} or later".format(*now) if (0, 0) < earliest < now else ""
+
+
+def _earliest_python(each: Judged, matrix: Matrix) -> tuple[int, int]:
+    """That the files admit, and that their frameworks have builds for."""
+    frameworks = ((matrix.catalog.identify(p.name), p) for p in each.report.facts.packages if p.role is Role.FRAMEWORK)
+    spans = (python_span(profile, package.version) for profile, package in frameworks if profile)
+    floors = [min(pair(span.partition("-")[0]) for span in own) for own in spans if own]
+    return max([*floors, *map(pair, admitted_pythons(each.setup.pythons)[:1])]) if floors else (0, 0)
 
 
 def _as_made(summary: str, after: Judged, finding: Finding) -> str:

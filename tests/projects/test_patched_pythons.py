@@ -86,3 +86,8 @@ def test_apts_packages_for_python_2_are_renamed_on_a_later_system(cli):
     )
     after = patched(cli, {"Dockerfile": text})
     assert "ubuntu22.04" in after and "    python3-opengl\n" in after and after.endswith(" python-opengl\n")
+
+
+def test_a_patch_says_that_it_rules_out_an_early_python_where_the_files_name_none(check):
+    finding = check({"requirements.txt": "torch==2.0.1\n"}, gpu="RTX 5090").json["findings"][0]
+    assert "which needs Python 3.9 or later" in finding["remedies"][0]["summary"]
