@@ -264,6 +264,7 @@ class Trait(TextEnum):
     NEAREST_CUDA = "nearest-cuda"  # of its libraries it takes that for the nearest CUDA minor, not only the exact one
     NO_GPU_BUILD = "no-gpu-build"
     NOT_ON_FORGE = "not-on-conda-forge"  # it passed over this release
+    NOT_ON_DEFAULT_INDEX = "not-on-default-index"  # it has no wheel there for these systems
     NOT_ON_LINK_PAGES = "not-on-link-pages"  # its makers' HTML pages of links ended before this release
     CONDA_ADDS_PTX = "conda-adds-ptx"  # its makers' conda build has the wheel's code and the PTX in `value`
     CPU_ON_DEFAULTS = "cpu-on-defaults"  # Anaconda's channel gives its CPU build unless a line asks for the other

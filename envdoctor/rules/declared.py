@@ -12,7 +12,16 @@ from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
 from envdoctor.model.provenance import Place
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import ASKED_FOR, EXPORTED, FOR_OTHER_SYSTEMS, GLIBC, LACKS_INDEX, REFUSED_BY, Package
+from envdoctor.model.snapshot import (
+    ASKED_FOR,
+    EXPORTED,
+    FOR_OTHER_SYSTEMS,
+    GLIBC,
+    LACKS_INDEX,
+    ONLY_ON_OWN_INDEX,
+    REFUSED_BY,
+    Package,
+)
 from envdoctor.model.versions import cuda_from_tag, major, pair, public, short, within
 from envdoctor.rules.case import Case, package_evidence
 from envdoctor.rules.cudnn import cannot_borrow_cudnn, is_spared_cudnn
@@ -41,6 +50,8 @@ def is_for_this_platform(case: Case) -> Iterator[Finding]:
             message = "ResolvePackageNotFound"
             summary = f"The file was exported on another system: {package.name} does not exist for {system}"
             advice = "Free it of that system's packages and builds, with `envdoctor env --base FILE`"
+        elif package.notes[FOR_OTHER_SYSTEMS] == ONLY_ON_OWN_INDEX:
+            advice, message = "Take it from its makers' own index", "No matching distribution found"
         elif package.notes[FOR_OTHER_SYSTEMS] == GLIBC:
             system, advice = "Alpine's musl", "Start from an image with glibc, such as python's -slim"
         yield Finding(

@@ -340,3 +340,8 @@ def test_an_export_for_linux_does_not_hide_the_main_files_fault_on_windows(check
     export = "dependencies: [python=3.8, ld_impl_linux-64=2.35, pip: [tensorflow==2.8.0]]"
     result = check({"environment.yml": main, "environment-frozen.yml": export}, path=".", platform="win-64")
     assert any("2.10 was the last" in finding["summary"] for finding in result.json["findings"])
+
+
+@pytest.mark.parametrize(("version", "cause"), [("1.6.0", "platform-unsupported"), ("1.7.0", "cpu-only-build")])
+def test_the_default_index_has_no_early_torch_for_windows(check, version, cause):
+    assert errors(check({"requirements.txt": f"torch=={version}\n"}, gpu="GTX 1080", platform="win-64")) == [cause]

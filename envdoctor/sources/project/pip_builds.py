@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from envdoctor.matrix.package_rows import Prebuilt, Trait
 from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, GLIBC, LACKS_INDEX, Package
+from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, GLIBC, LACKS_INDEX, ONLY_ON_OWN_INDEX, Package
 from envdoctor.model.versions import cuda_from_tag, numbers
 from envdoctor.sources.declared import Forecast
 from envdoctor.sources.project import wheels
@@ -79,6 +79,9 @@ class PipBuilds:
         if wheel and variant:
             return replace(package, build=variant)
         is_open = any(not word.is_known for word in (*(i.address for i in self.step.indexes), *self.asked.bare_words()))
+        is_from_default = not (address or is_open or self.step.indexes) and self.target.platform == "win-64"
+        if is_from_default and profile.trait(Trait.NOT_ON_DEFAULT_INDEX, version, os="windows"):
+            return replace(package, notes={FOR_OTHER_SYSTEMS: ONLY_ON_OWN_INDEX})
         return package if (address and not variant) or is_open else forecast.wheel(package.name, version)
 
     def beside_framework(self, package: Package, pick: Pick, new: dict[str, Package]) -> Package:
