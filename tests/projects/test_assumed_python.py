@@ -5,7 +5,10 @@ import pytest
 from tests.projects.helpers import builds
 
 
-@pytest.mark.parametrize(("pin", "torch"), [("numpy==1.19.5", "2.8.0"), ("scipy==1.4.1", "2.4.1")])
+@pytest.mark.parametrize(
+    ("pin", "torch"),
+    [("numpy==1.19.5", "2.8.0"), ("numpy==1.19.*", "2.8.0"), ("numpy<1.20", "2.8.0"), ("scipy==1.4.1", "2.4.1")],
+)
 def test_an_old_pin_on_numpy_or_scipy_tells_the_python(check, pin, torch):
     assert builds(check({"requirements.txt": f"{pin}\ntorch\n"}))["torch"][0] == torch
 

@@ -49,6 +49,8 @@ class Bounds:
         for name, (line, version) in self._pins.items():
             if "python" not in line.spec.text.partition(";")[2]:
                 yield from self.asked(name, short(version), of="python")
+        for own in (own for own in self._ranges if "python" not in (own.marker or "")):
+            yield from self.asked(own.name, short(own.likely_version), of="python")
 
     @cached_property
     def _asked_by_pins(self) -> dict[str, list[Requirement]]:
