@@ -99,6 +99,7 @@ class PipEdit:
             is_made
             and self._move_in_other_steps(pins, change.index, new)
             and self._move_its_repeats(pins)
+            and all(map(self._move_in_every_extra, pins))
             and self._cap_its_earlier_lines(pins[0])
             and self._move_what_it_asks_for(pins, cuda_from_tag(new))
             and self._repeat_caps_in_later_steps(pins)
@@ -148,6 +149,25 @@ class PipEdit:
             if own and is_a_repeat and not self._respecify(line, own, pin.name, "", pin.specifier):
                 return False
         return True
+
+    def _move_in_every_extra(self, pin: Requirement) -> bool:
+        """A manifest's extras often repeat the pin of its main list, and must then go on agreeing with it."""
+        setups = self.judged.reading.setups if self.anchor.word.place.file.endswith(".toml") and pin.exact else ()
+        pinned = [
+            (setup, line, own)
+            for setup in setups
+            for step in setup.steps
+            if isinstance(step, PipInstall)
+            for line in step.lines
+            if name_of(line.spec.text) == pin.name and (own := requirement_of(line)) and own.exact
+        ]
+        in_main = {own.exact for setup, _, own in pinned if not setup.variant} - {public(pin.exact)}
+        repeats = {line.spec.place: (line, own) for _, line, own in pinned if own.exact in in_main}
+        return all(
+            self._respecify(line, own, pin.name, "", pin.without_tag().specifier)
+            for line, own in repeats.values()
+            if "+" not in (own.exact or "") and (own.exact or "") in self.rewriting.line(line.spec.place)
+        )
 
     def _cap_its_earlier_lines(self, pin: Requirement) -> bool:
         """An earlier step that took the newest release would have its helpers chosen for that, and they would stay."""
