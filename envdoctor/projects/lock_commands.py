@@ -59,6 +59,11 @@ def _whole(change: Change, project: Project, facts: Snapshot, matrix: Matrix) ->
     return replace(change, install=tuple(dict.fromkeys(pins)), index=index), from_default
 
 
+def only_locks_again(remedy: Remedy) -> bool:
+    """The change to the manifest is left to the user."""
+    return len(remedy.commands) == 1 and remedy.commands[0].split()[1:] == ["lock"]
+
+
 def by_its_tool(remedy: Remedy, lock: Locked, facts: Snapshot, matrix: Matrix) -> Remedy:
     change, shell = remedy.change, shells.shell_of(facts)
     assert change is not None

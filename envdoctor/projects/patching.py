@@ -18,6 +18,7 @@ from envdoctor.projects.cures import Cures
 from envdoctor.projects.file_remedies import for_files
 from envdoctor.projects.judging import NO_SOLUTION, Examiner, Judged
 from envdoctor.projects.lifting import follow_python, lift_pins
+from envdoctor.projects.lock_trial import solvable_first
 from envdoctor.projects.patch_wording import described
 from envdoctor.projects.rewriting import Rewriting, edits_between
 from envdoctor.projects.weighing import has_gpu_code
@@ -155,6 +156,7 @@ class Patcher:
     def advice(self, judged: Judged, finding: Finding) -> tuple[Remedy, ...]:
         """For a finding with no patch."""
         finding = Cures(judged, finding, self.examiner.matrix, {}).with_its_own_release()
+        finding = solvable_first(finding, judged, self.examiner)
         remedies = for_files(finding, judged, None, self.examiner.matrix).remedies
         advised = next(
             (each.summary for each in finding.remedies if remedies and remedies[0].summary.startswith(each.summary)),

@@ -15,6 +15,8 @@ from envdoctor.model.versions import short
 from envdoctor.plan.planner import PLAN_SCHEMA, Plan, Step
 from envdoctor.projects.file_remedies import for_files
 from envdoctor.projects.judging import Examiner, Judged, overruled_readme
+from envdoctor.projects.lock_commands import only_locks_again
+from envdoctor.projects.lock_trial import LOCKED_BY, manifest_of
 from envdoctor.projects.own_code import left_to_its_authors
 from envdoctor.projects.patching import Patcher, as_remedy, is_worth_a_patch
 from envdoctor.projects.survey import Survey, read_part, report_of
@@ -24,7 +26,6 @@ from envdoctor.sources.project.used_names import Code
 
 _MOST_TRIES, _MOST_STEPS, _MOST_REFUSALS = 400, 20, 2
 _OF_THE_BUILD = (Cause.CPU_ONLY_BUILD, Cause.NO_KERNEL_FOR_GPU, Cause.DRIVER_TOO_OLD)
-_LOCKED_BY = {"uv.lock": "uv", "poetry.lock": "poetry"}
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,24 @@ def _says_the_same(step: Step, remedy: Remedy, finding: Finding) -> bool:
 def _locking_again(finding: Finding, tree: Tree, examiner: Examiner) -> tuple[Remedy, ...]:
     """Where the patch has mended the manifest already, for the sake of another way to install."""
     path = finding.location.file if finding.location else ""
-    tool = _LOCKED_BY.get(os.path.basename(path))
-    manifest = tidy(folder_of(path), "pyproject.toml")
-    is_mended = tool and manifest in tree.edited
-    if is_mended:  # pip passes over its sources, so what cures an image may not cure the lock
-        alone = Survey.of(read_part(manifest, examiner, tree), examiner)
-        is_mended = all((each.cause, each.subject) != (finding.cause, finding.subject) for _, each in _faults(alone))
-    return (Remedy(f"After the patch, run `{tool} lock` in its folder, and check again"),) if is_mended else ()
+    manifest = manifest_of(path)
+    if manifest is None or manifest not in tree.edited:
+        return ()
+    # pip passes over its sources, so what cures an image may not cure the lock.
+    alone = Survey.of(read_part(manifest, examiner, tree), examiner)
+    if any((each.cause, each.subject) == (finding.cause, finding.subject) for _, each in _faults(alone)):
+        return ()
+    command = f"{LOCKED_BY[os.path.basename(path)]} lock"
+    return (Remedy(f"After the patch, run `{command}` in its folder, and check again", commands=(command,)),)
+
+
+def _manifests_to_patch(survey: Survey, patcher: Patcher) -> Iterator[str]:
+    """Of lock files whose tool has no command for the change, as where each extra has an index of its own."""
+    for judged, finding in _faults(survey):
+        manifest = manifest_of(finding.location.file) if finding.location else None
+        if manifest and survey.part.tree.is_file(manifest):
+            advice = for_files(finding, judged, None, patcher.examiner.matrix).remedies
+            yield from [manifest] if advice and only_locks_again(advice[0]) else []
 
 
 def _faults(survey: Survey, also: Collection[str] = ()) -> list[tuple[Judged, Finding]]:
@@ -166,6 +178,8 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
     for path, survey in zip(paths, before, strict=True):
         after.append(_patch_part(path, survey.part.tree.with_edits(edited), patcher, steps))
         edited.update(after[-1].part.tree.edited)
+        for manifest in dict.fromkeys(_manifests_to_patch(after[-1], patcher)):
+            edited.update(_patch_part(manifest, survey.part.tree.with_edits(edited), patcher, steps).part.tree.edited)
     remaining = []
     for tree, (judged, finding) in ((each.part.tree, fault) for each in after for fault in _faults(each)):
         again = _locking_again(finding, tree.with_edits(edited), examiner)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -25,8 +26,12 @@ def resolving(matrix: Matrix, reach: Reach, say: Callable[[str], None]) -> Resol
     """A project is judged again for every patch, so uv's answers are kept from one judging to the next."""
     kept: dict[tuple[str | None, str | None], PipSolver] = {}
 
+    say_once = functools.cache(say)
+
     def solvers(machine: Snapshot) -> Solvers:
-        pip = kept.setdefault((machine.platform, machine.system.glibc), PipSolver(machine, matrix.catalog, reach, say))
+        pip = kept.setdefault(
+            (machine.platform, machine.system.glibc), PipSolver(machine, matrix.catalog, reach, say_once)
+        )
         return Solvers(machine, matrix, pip)
 
     return solvers

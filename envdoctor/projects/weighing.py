@@ -10,10 +10,10 @@ from envdoctor.model.causes import Cause
 from envdoctor.model.findings import BEST_TO_WORST, Finding, Remedy
 from envdoctor.model.roles import Role
 from envdoctor.projects.judging import Judged
+from envdoctor.projects.lock_trial import manifest_of
 from envdoctor.sources.project.install_stops import is_a_stop
 from envdoctor.sources.project.kinds import Kind
 from envdoctor.sources.project.steps import PipInstall
-from envdoctor.sources.project.tree import tidy
 
 
 def _frameworks(each: Judged) -> frozenset[str]:
@@ -174,19 +174,12 @@ def _hazards(each: Judged) -> set[str | None]:
     return {finding.subject for finding in findings if finding.cause in (Cause.PTX_JIT_ONLY, Cause.KNOWN_BUG)}
 
 
-def _manifest_of(each: Judged) -> str:
-    """What pip reads in its place."""
-    file = each.setup.file
-    return tidy(file, "..", "pyproject.toml") if file.endswith(("uv.lock", "poetry.lock")) else file
-
-
 def beside_the_readme(chosen: Sequence[Judged], told: Sequence[Judged]) -> list[Judged]:
     """A file is installed by itself, or with a README's command that brings another build. One that works will do."""
     weighed: dict[int, Judged] = {}
     for each in chosen:
-        ways = [
-            way for way in told if _manifest_of(each) in way.reading.followed and _frameworks(way) & _frameworks(each)
-        ]
+        read_by_pip = manifest_of(each.setup.file) or each.setup.file
+        ways = [way for way in told if read_by_pip in way.reading.followed and _frameworks(way) & _frameworks(each)]
         working = next((way for way in ways if _works(way) and _hazards(way) <= _hazards(each)), None)
         if working and each.report.count("error"):
             weighed |= {id(working): working, id(each): _softened(_errors_of(each), working)}

@@ -1,8 +1,11 @@
 """The commands that stand in for a patch of a lock file."""
 
 import re
+from pathlib import Path
 
 import pytest
+
+from tests.projects.helpers import INDEX, NEW_CARD, patched
 
 
 def test_a_lock_files_commands_move_what_the_framework_pins_too(check):
@@ -31,3 +34,32 @@ def test_the_earlier_builds_libraries_are_not_excluded_from_a_lock(check):
     manifest = '[project]\nname = "x"\nversion = "1"\ndependencies = ["torch"]\n[tool.uv]\n'
     remedies = check({"uv.lock": lock, "pyproject.toml": manifest}, gpu="RTX 5090").json["findings"][0]["remedies"]
     assert "exclude-dependencies" not in str(remedies) and "uv add" in str(remedies)
+
+
+EXTRAS = f"""[project]
+name = "x"
+version = "1"
+dependencies = ["torch==2.6.0"]
+[project.optional-dependencies]
+cpu = ["torch==2.6.0"]
+gpu = ["torch==2.6.0"]
+[tool.uv.sources]
+torch = [{{ index = "cpu", extra = "cpu" }}, {{ index = "gpu", extra = "gpu" }}]
+[[tool.uv.index]]
+name = "cpu"
+url = "{INDEX}cpu"
+explicit = true
+[[tool.uv.index]]
+name = "gpu"
+url = "{INDEX}cu124"
+explicit = true
+"""
+LOCK = (
+    'version = 1\n[[package]]\nname = "torch"\nversion = "2.6.0"\nsource = { registry = "https://example.invalid" }\n'
+)
+
+
+def test_where_the_tool_has_no_command_the_manifest_is_patched_in_every_extra(cli):
+    manifest = patched(cli, {"pyproject.toml": EXTRAS, "uv.lock": LOCK})
+    assert "2.6.0" not in manifest and Path("uv.lock").read_text() == LOCK
+    assert cli("check", "pyproject.toml", *NEW_CARD).status == 0

@@ -93,3 +93,15 @@ def test_pins_that_conflict_are_lifted_and_the_image_stays(mirror, cli):
     Path("Dockerfile").write_text(image)
     cli("fix", ".", *hardware(), "--resolve", "--default-indexes-only", "--apply", "--yes")
     assert Path("Dockerfile").read_text() == image.replace("speech==1.0", "speech==1.1")
+
+
+def test_the_advice_for_a_lock_starts_with_a_release_that_the_manifest_admits(mirror, cli):
+    for release in ("torch 2.6.0", "torch 2.7.1", "torch 2.8.0"):
+        mirror.wheel(release, *TORCH_NEEDS)
+    mirror.wheel("speech 1.0", "torch!=2.7.*")
+    Path("pyproject.toml").write_text('[project]\nname = "x"\nversion = "1"\ndependencies = ["torch", "speech"]\n')
+    Path("uv.lock").write_text(
+        'version = 1\n[[package]]\nname = "torch"\nversion = "2.6.0"\nsource = { registry = "x" }\n'
+    )
+    (step,) = cli("fix", "uv.lock", *NEW_CARD, "--resolve", "--default-indexes-only", "--format", "json").json["steps"]
+    assert "torch==2.8.0" in step["commands"][0] and "speech" in step["alternatives"][0]
