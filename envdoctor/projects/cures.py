@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 from envdoctor.choose import toolkits
 from envdoctor.choose.builds import fitting
 from envdoctor.choose.compatibility import Fit
-from envdoctor.choose.pins import pip_pins, prebuilt_address
+from envdoctor.choose.pins import pip_pins
 from envdoctor.matrix import Matrix
-from envdoctor.matrix.package_rows import Build, Prebuilt
+from envdoctor.matrix.package_rows import Build
 from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model import arch
 from envdoctor.model.causes import Cause
@@ -22,10 +22,10 @@ from envdoctor.model.findings import Change, Finding, Remedy
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import ASKED_FOR, FOR_OTHER_SYSTEMS, REFUSED_BY, Package
-from envdoctor.model.versions import major, public, short, within
+from envdoctor.model.versions import major, public
 from envdoctor.model.visibility import MASK
 from envdoctor.projects import access_edits, build_edits
-from envdoctor.projects.followers import trouble_with
+from envdoctor.projects.followers import prebuilt_for, trouble_with
 from envdoctor.projects.image_edits import other_images, with_nvcc
 from envdoctor.projects.judging import Judged
 from envdoctor.projects.lenders import beside_its_lender
@@ -204,18 +204,11 @@ class Cures:
         framework = facts.package(profile.identity.built_on or "") if profile else None
         if not (profile and framework and framework.cuda and held.line and isinstance(held.step, PipInstall)):
             return
-        python = self.judged.contents.python or ""
-        for row in (row for row in profile.rows(Prebuilt) if facts.platform in row.platforms):
-            if (
-                within(framework.version, row.made_for)
-                and within(framework.cuda, row.cuda)
-                and within(python, row.python)
-            ):
-                new = prebuilt_address(profile, row, framework.version, framework.cuda, short(python).replace(".", ""))
-                pages = [index.address for index in held.step.indexes if urlsplit(new).netloc in index.address.text]
-                for word in [held.line.spec] if new.endswith(".whl") else pages:
-                    if old := re.search(r"https?://[^\s;]+", word.text):
-                        yield f"Take the {profile.name} built for {framework.label}", _substitution(word, old[0], new)
+        for new in prebuilt_for(profile, framework, self.judged):
+            pages = [index.address for index in held.step.indexes if urlsplit(new).netloc in index.address.text]
+            for word in [held.line.spec] if new.endswith(".whl") else pages:
+                if old := re.search(r"https?://[^\s;]+", word.text):
+                    yield f"Take the {profile.name} built for {framework.label}", _substitution(word, old[0], new)
 
     def _by_conda(self, held: Held) -> Iterator[Cure]:
         """Another CUDA for the same release, or the cuDNN that it needs."""

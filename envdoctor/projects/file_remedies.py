@@ -13,6 +13,7 @@ from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Finding, Remedy
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.snapshot import LACKS_INDEX
+from envdoctor.projects.followers import ready_builds
 from envdoctor.projects.judging import Judged
 from envdoctor.projects.lenders import beside_its_lender
 from envdoctor.projects.lock_commands import by_its_tool
@@ -56,7 +57,7 @@ def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Ma
             if is_whole_list:
                 remedies.append(Remedy(f"{summary}. {_COMPILE_AGAIN}"))
             else:
-                remedies.append(_installed_first(remedy, change, judged) if change.index else Remedy(summary))
+                remedies.append(_installed_first(remedy, change, judged, matrix) if change.index else Remedy(summary))
         elif not patch and not (change and change.kind in _INSTALLS) or remedy.administrator:
             remedies.append(replace(remedy, safety="manual", change=None))
     is_compiled = any(each.compilation.what == finding.subject for each in judged.contents.built)
@@ -69,13 +70,15 @@ def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Ma
     return replace(finding, remedies=tuple(remedies))
 
 
-def _installed_first(remedy: Remedy, change: Change, judged: Judged) -> Remedy:
+def _installed_first(remedy: Remedy, change: Change, judged: Judged, matrix: Matrix) -> Remedy:
     """No edit could name that index. pip keeps a build that is there, if the files admit its release."""
     pins = [pin.replace("===", "==") for pin in change.install]
-    command = ["pip", "install", *pins, "--extra-index-url", change.index or ""]
+    commands = [["pip", "install", *pins, "--extra-index-url", change.index or ""]]
+    pages = ready_builds(Requirement.parse(pins[0]), judged, matrix.catalog)
+    commands += [["pip", "install", "--no-deps", *names, "-f", page] for page, names in pages.items()]
     return Remedy(
         f"{remedy.summary}. Run this before the project's own install, and loosen any pin that rules that release out",
-        commands=(shells.join(command, shells.shell_of(judged.report.facts)),),
+        commands=tuple(shells.chain(commands, shells.shell_of(judged.report.facts))),
     )
 
 

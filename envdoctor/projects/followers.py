@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from envdoctor.choose.pins import pairings
+from envdoctor.choose.pins import pairings, prebuilt_address
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
-from envdoctor.matrix.package_rows import Build, Pairing, Release, Tie, Trait
+from envdoctor.matrix.package_rows import Build, Pairing, Prebuilt, Release, Tie, Trait
 from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model.requirement import Requirement, satisfies
 from envdoctor.model.snapshot import Package, Snapshot
-from envdoctor.model.versions import cuda_from_tag, major, public
+from envdoctor.model.versions import cuda_from_tag, major, public, short, within
 from envdoctor.projects.judging import Judged
 from envdoctor.rules.case import Case
 from envdoctor.rules.known_bugs import known_bugs
@@ -60,6 +60,26 @@ def made_for(pin: Requirement, cuda: str | None, follower: PackageProfile, catal
     framework = catalog.identify(pin.name)
     rows = pairings(follower, framework, pin.exact, cuda) if framework else []
     return [Requirement(follower.name, f"=={row.pin}") for row in rows[:1]]
+
+
+def prebuilt_for(follower: PackageProfile, framework: Package, judged: Judged) -> Iterator[str]:
+    """The addresses of its makers' wheels for that build, or of their pages of wheels."""
+    python = judged.contents.python or ""
+    for row in (row for row in follower.rows(Prebuilt) if judged.report.facts.platform in row.platforms):
+        if within(framework.version, row.made_for) and within(framework.cuda, row.cuda) and within(python, row.python):
+            yield prebuilt_address(
+                follower, row, framework.version, framework.cuda or "", short(python).replace(".", "")
+            )
+
+
+def ready_builds(pin: Requirement, judged: Judged, catalog: Catalog) -> dict[str, list[str]]:
+    """The followers that a page of wheels has for that pin, by the page."""
+    pages: dict[str, list[str]] = {}
+    for profile, _ in _followers(pin, judged, catalog):
+        page = next(prebuilt_for(profile, Package(pin.name, pin.exact, pin.cuda), judged), None) if pin.cuda else None
+        if page and not page.endswith(".whl"):
+            pages.setdefault(page, []).append(profile.name)
+    return pages
 
 
 def capped_followers(pin: Requirement, cuda: str | None, judged: Judged, catalog: Catalog) -> dict[str, Requirement]:

@@ -235,3 +235,10 @@ def test_an_attention_library_that_refuses_the_card_leads_the_report(cli):
 def test_a_floor_keeps_its_release_in_the_advice(cli):
     write(".", {"requirements.txt": "torch==2.8.0\nbitsandbytes==0.45.1\n"})
     assert "Install bitsandbytes 0.45.3 or later" in cli("check", ".", *NEW_CARD).out
+
+
+def test_advice_in_the_place_of_a_patch_installs_the_ready_builds_too(check):
+    wheel = "https://data.pyg.org/whl/torch-2.2.0%2Bcu118/torch_scatter-2.1.2%2Bpt22cu118-cp310-cp310-linux_x86_64.whl"
+    lines = f"--extra-index-url {INDEX}cu118\ntorch==2.2.1+cu118\ntorch_scatter @ {wheel}\n"
+    commands = check({"requirements.txt": lines}, gpu="RTX 5090").json["findings"][0]["remedies"][0]["commands"]
+    assert "torch-scatter -f https://data.pyg.org/whl/torch-2.7.0+cu128.html" in commands[1]
