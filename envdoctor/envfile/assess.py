@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 from envdoctor.choose.pins import nvidia_wheel
 from envdoctor.envfile import casualties, pip_release
+from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.candidate import ANY_PYTHON, nearest_python, pythons_in
 from envdoctor.envfile.conda_solver import CondaSolver
 from envdoctor.envfile.cxx_runtime import shadowed_cxx_runtime
@@ -33,45 +34,13 @@ from envdoctor.envfile.uninstallable import (
 from envdoctor.envfile.unseen_helpers import UnseenHelpers
 from envdoctor.envfile.unsolved_conda import OFTEN_FROM_CONDA, UnsolvedConda
 from envdoctor.matrix import Matrix
-from envdoctor.matrix.catalog import Catalog, is_nvidias
+from envdoctor.matrix.catalog import is_nvidias
 from envdoctor.model.requirement import InstallTarget, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package, Snapshot
 from envdoctor.model.versions import major, numbers, short, within
 from envdoctor.sources.declared import Forecast, pip_requirement, python_span, tied_framework
 from envdoctor.sources.open_cudnn import open_cudnn
-
-
-@dataclass
-class Assessment:
-    python: str
-    forecast: Forecast
-    parts: dict[Section, Solved]  # for those that the file has
-    verdict: Verdict = field(default_factory=Verdict)
-
-    @property
-    def unsolvable(self) -> tuple[Section, Solved] | None:
-        return next(((part, solved) for part, solved in self.parts.items() if solved.status == "unsolvable"), None)
-
-    @property
-    def is_solved(self) -> bool:
-        return all(solved.status == "solved" for solved in self.parts.values())
-
-    def from_old_channels(self, catalog: Catalog) -> dict[str, str]:
-        """Each framework that comes from its makers' own conda channel, with that channel."""
-        channels = (
-            (profile, self.forecast.channel_of(profile)) for profile in catalog.profiles_of(self.verdict.frameworks)
-        )
-        return {
-            profile.name: channel
-            for profile, channel in channels
-            if channel and channel in profile.packaging.old_channels
-        }
-
-    def package(self, family: str) -> Package | None:
-        """The member of a family that says most about the GPU."""
-        members = (p for p in self.verdict.packages if p.family == family and p.role is not Role.PART)
-        return min(members, key=lambda package: not package.gpu_build, default=None)
 
 
 def _has_a_stand_in(package: Package, pip: Solved, forecast: Forecast) -> bool:
@@ -114,6 +83,16 @@ class Assessor:
         return self.conda.solve(self._forecast(draft, draft.target.python))
 
     def assess(self, draft: Draft) -> Assessment:
+        assessment = self._solved(draft)
+        faults = self._judge(draft, assessment)
+        faults += self._faults_of_helpers(draft, assessment)
+        faults += self._faults_of_installing(draft, assessment)
+        faults += self._faults_of_cuda(draft, assessment)
+        faults += self._faults_that_no_solver_saw(draft, assessment)
+        assessment.verdict.faults[:0] = faults or self._dearer_faults(draft, assessment)
+        return assessment
+
+    def _solved(self, draft: Draft) -> Assessment:
         python, parts = self._likely_python(draft), dict[Section, Solved]()
         if draft.live(Section.CONDA):
             parts[Section.CONDA] = self.solve_conda(draft)
@@ -123,72 +102,101 @@ class Assessor:
         python = solved_python or python
         draft.target = InstallTarget(self.snapshot.platform, python)
         forecast = self._forecast(draft, python)
-        assessment, by_conda = Assessment(python, forecast, parts), solved or forecast.by_conda()
+        assessment = Assessment(python, forecast, parts, is_python_known, solved or forecast.by_conda())
         if draft.live(Section.PIP) and not assessment.unsolvable:
-            specs, beside = draft.specs(Section.PIP), _names_by_conda(draft)
-            pip = self.pip.solve(specs, python, by_conda, draft.earlier_python, beside, not draft.has_moved)
-            if pip.status == "unsolvable" and not is_python_known:
-                pip = Solved("unverified", f"conda's Python is not known, and with {python}, {pip.detail}")
-            elif (
-                pip.status == "unsolvable" and not (pip.withdrawn or draft.has_moved) and pip_release.is_lenient(draft)
-            ):
-                pip = Solved("unverified", f"the file's pip only warns of a conflict, and {pip.detail}")
-            parts[Section.PIP] = pip
-        by_pip = self._by_pip(assessment, by_conda, is_conda_known=bool(solved) or not draft.is_yaml)
-        judge = partial(judge_packages, python=python, draft=draft, snapshot=self.snapshot, matrix=self.matrix)
-        assessment.verdict = judge([*by_pip, *by_conda])
-        replacement = Replacement(draft, by_conda, by_pip, self.pip)
-        faults = list(replacement.faults(parts.get(Section.PIP)))
+            parts[Section.PIP] = self._solve_pip(draft, assessment)
+        assessment.by_pip = self._by_pip(assessment, is_conda_known=bool(solved) or not draft.is_yaml)
+        return assessment
+
+    def _solve_pip(self, draft: Draft, assessment: Assessment) -> Solved:
+        specs, python, beside = draft.specs(Section.PIP), assessment.python, _names_by_conda(draft)
+        pip = self.pip.solve(specs, python, assessment.by_conda, draft.earlier_python, beside, not draft.has_moved)
+        if pip.status == "unsolvable" and not assessment.is_python_known:
+            return Solved("unverified", f"conda's Python is not known, and with {python}, {pip.detail}")
+        if pip.status == "unsolvable" and not (pip.withdrawn or draft.has_moved) and pip_release.is_lenient(draft):
+            return Solved("unverified", f"the file's pip only warns of a conflict, and {pip.detail}")
+        return pip
+
+    def _rules(self, draft: Draft, assessment: Assessment) -> Callable[[Sequence[Package]], Verdict]:
+        return partial(
+            judge_packages, python=assessment.python, draft=draft, snapshot=self.snapshot, matrix=self.matrix
+        )
+
+    def _judge(self, draft: Draft, assessment: Assessment) -> list[Fault]:
+        """Gives it its verdict. Returns the faults of pip replacing what conda brought."""
+        judge, by_conda = self._rules(draft, assessment), assessment.by_conda
+        assessment.verdict = judge([*assessment.by_pip, *by_conda])
+        replacement = Replacement(draft, by_conda, assessment.by_pip, self.pip)
+        faults = list(replacement.faults(assessment.parts.get(Section.PIP)))
         # conda-forge's build would leave its libraries behind.
         if faults and assessment.from_old_channels(self.catalog) and replacement.works(assessment.verdict):
             assessment.verdict.warnings += [
                 f"{each.summary}. A pip line `{each.pins[0]}` prevents that." for each in faults
             ]
-            faults = []
-        elif faults:  # they are cured by holding conda's release, so that is the one to judge
-            by_pip = replacement.by_pip_without({name_of(fault.pins[0]) for fault in faults})
-            assessment.verdict = judge([*by_pip, *by_conda])
+            return []
+        if faults:  # they are cured by holding conda's release, so that is the one to judge
+            assessment.by_pip = replacement.by_pip_without({name_of(fault.pins[0]) for fault in faults})
+            assessment.verdict = judge([*assessment.by_pip, *by_conda])
+        return faults
+
+    def _unseen_helpers(self, draft: Draft, assessment: Assessment) -> UnseenHelpers:
         is_from_makers = bool(assessment.from_old_channels(self.catalog))
-        helpers = UnseenHelpers(draft, parts, assessment.verdict, self.matrix, is_from_makers)
-        faults += helpers.faults(judge)
-        faults += KeptNumpy(draft, parts, assessment.verdict, by_conda, self.pip, self.solve_conda, judge).faults()
-        faults += self._denied_their_cudnn(draft, assessment.verdict.frameworks)
-        faults += pip_release.too_new(draft, parts, assessment.verdict)
-        faults += pip_release.too_old(draft)
-        faults += unsuitable_extras(draft, assessment.verdict, self.snapshot, self.matrix)
-        faults += not_on_the_index(draft, parts, assessment.verdict)
-        faults += no_longer_built(draft, parts, assessment.verdict, self.matrix)
-        faults += IsolatedBuilds(draft, parts, assessment.verdict, self.pip, self.matrix).faults()
-        faults += compiled_for_want_of_a_wheel(draft, parts, assessment.verdict)
-        faults += casualties.fallen_back(draft, parts.get(Section.PIP))
-        faults += casualties.given_up_flavours(draft, parts.get(Section.PIP), self.matrix)
-        faults += casualties.without_a_build_for_python(draft, parts.get(Section.CONDA), self.pip, self.matrix)
-        faults += casualties.without_a_wheel_for_python(draft, parts.get(Section.PIP), self.matrix)
-        faults += second_copies(draft, parts.get(Section.CONDA), assessment.verdict, self.catalog)
-        faults += unsuitable_nvrtc(assessment.verdict.packages, self.snapshot, self.matrix)
+        return UnseenHelpers(draft, assessment.parts, assessment.verdict, self.matrix, is_from_makers)
+
+    def _faults_of_helpers(self, draft: Draft, assessment: Assessment) -> Iterator[Fault]:
+        parts, verdict, judge = assessment.parts, assessment.verdict, self._rules(draft, assessment)
+        yield from self._unseen_helpers(draft, assessment).faults(judge)
+        yield from KeptNumpy(draft, parts, verdict, assessment.by_conda, self.pip, self.solve_conda, judge).faults()
+        yield from self._denied_their_cudnn(draft, verdict.frameworks)
+
+    def _faults_of_installing(self, draft: Draft, assessment: Assessment) -> Iterator[Fault]:
+        parts, verdict = assessment.parts, assessment.verdict
+        yield from pip_release.too_new(draft, parts, verdict)
+        yield from pip_release.too_old(draft)
+        yield from unsuitable_extras(draft, verdict, self.snapshot, self.matrix)
+        yield from not_on_the_index(draft, parts, verdict)
+        yield from no_longer_built(draft, parts, verdict, self.matrix)
+        yield from IsolatedBuilds(draft, parts, verdict, self.pip, self.matrix).faults()
+        yield from compiled_for_want_of_a_wheel(draft, parts, verdict)
+        yield from casualties.fallen_back(draft, parts.get(Section.PIP))
+        yield from casualties.given_up_flavours(draft, parts.get(Section.PIP), self.matrix)
+        yield from casualties.without_a_build_for_python(draft, parts.get(Section.CONDA), self.pip, self.matrix)
+        yield from casualties.without_a_wheel_for_python(draft, parts.get(Section.PIP), self.matrix)
+
+    def _faults_of_cuda(self, draft: Draft, assessment: Assessment) -> Iterator[Fault]:
+        verdict = assessment.verdict
+        yield from second_copies(draft, assessment.parts.get(Section.CONDA), verdict, self.catalog)
+        yield from unsuitable_nvrtc(verdict.packages, self.snapshot, self.matrix)
         if draft.is_new or draft.has_moved:  # a file that stays may count on the machine's toolkit
-            faults += missing_headers(assessment.verdict.packages, self.matrix)
-        faults += shadowed_cxx_runtime(draft, assessment.verdict, self.snapshot, self.catalog)
-        for oddity in filter(None, (solved.oddity for solved in parts.values())):
+            yield from missing_headers(verdict.packages, self.matrix)
+        yield from shadowed_cxx_runtime(draft, verdict, self.snapshot, self.catalog)
+
+    def _faults_that_no_solver_saw(self, draft: Draft, assessment: Assessment) -> Iterator[Fault]:
+        for oddity in filter(None, (solved.oddity for solved in assessment.parts.values())):
             if draft.is_new:
-                faults.append(Fault(oddity))
+                yield Fault(oddity)
             else:
                 assessment.verdict.warnings.append(f"{oddity}.")
-        if not solved:
-            unsolved = UnsolvedConda(draft, parts.get(Section.CONDA), forecast, by_conda, self.solve_conda)
-            assessment.verdict.doubts |= unsolved.doubts(by_pip)
-            faults += unsolved.faults()
-        if is_python_known:
-            faults += self._without_build(assessment, by_pip, [] if solved else by_conda)
-        if not faults:
-            faults += overruled_by_pip(draft, parts, assessment.verdict, self.solve_conda)
-        if not faults:
-            soften_open_choices(draft, assessment.verdict, parts.get(Section.PIP), by_conda, self.pip)
-        if not (faults or assessment.verdict.faults or assessment.unsolvable) and Section.PIP in parts:
-            known = (parts[Section.PIP], assessment.verdict, by_conda, helpers.likely())
-            faults += Outgrown(draft, *known, self.pip, self.matrix, self.solve_conda, judge).faults()
-        assessment.verdict.faults[:0] = faults
-        return assessment
+        conda = assessment.parts.get(Section.CONDA)
+        predicted = [] if conda and conda.packages else assessment.by_conda
+        if not (conda and conda.packages):
+            unsolved = UnsolvedConda(draft, conda, assessment.forecast, predicted, self.solve_conda)
+            assessment.verdict.doubts |= unsolved.doubts(assessment.by_pip)
+            yield from unsolved.faults()
+        if assessment.is_python_known:
+            yield from self._without_build(assessment, assessment.by_pip, predicted)
+
+    def _dearer_faults(self, draft: Draft, assessment: Assessment) -> list[Fault]:
+        """These take more solves or downloads, so they are looked for last."""
+        parts, verdict, by_conda = assessment.parts, assessment.verdict, assessment.by_conda
+        if faults := list(overruled_by_pip(draft, parts, verdict, self.solve_conda)):
+            return faults
+        soften_open_choices(draft, verdict, parts.get(Section.PIP), by_conda, self.pip)
+        if verdict.faults or assessment.unsolvable or Section.PIP not in parts:
+            return []
+        known = (parts[Section.PIP], verdict, by_conda, self._unseen_helpers(draft, assessment).likely())
+        outgrown = Outgrown(draft, *known, self.pip, self.matrix, self.solve_conda, self._rules(draft, assessment))
+        return list(outgrown.faults())
 
     def _likely_python(self, draft: Draft) -> str:
         """Before any solver has spoken. Of several, one that its frameworks have builds for."""
@@ -207,9 +215,9 @@ class Assessor:
         pins = (entry.requirement for entry in draft.named("python", Section.CONDA))
         return next((short(pin.likely_version) for pin in pins if pin), "") or nearest_python(ANY_PYTHON)
 
-    def _by_pip(self, assessment: Assessment, by_conda: Sequence[Package], is_conda_known: bool) -> list[Package]:
+    def _by_pip(self, assessment: Assessment, is_conda_known: bool) -> list[Package]:
         """The solver's packages where it has spoken for them, and otherwise the matrix's."""
-        forecast, pip = assessment.forecast, assessment.parts.get(Section.PIP)
+        forecast, pip, by_conda = assessment.forecast, assessment.parts.get(Section.PIP), assessment.by_conda
         packages = {package.name: package for package in forecast.by_pip(by_conda)}
         installed = {package.name: numbers(package.version)[:3] for package in by_conda}
         solution = pip.packages if pip else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from envdoctor.envfile.assess import Assessment
+from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.followers import PYTHON_TAG, prebuilt

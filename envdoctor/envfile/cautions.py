@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from envdoctor.choose.toolkits import untargetable
-from envdoctor.envfile.assess import Assessment
+from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.extras import without_their_extra

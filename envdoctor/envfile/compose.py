@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from envdoctor.envfile import cures, exports
-from envdoctor.envfile.assess import Assessment, Assessor
+from envdoctor.envfile.assess import Assessor
+from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.bounding import Contradiction, give_way
 from envdoctor.envfile.build_order import build_afterwards
 from envdoctor.envfile.candidate import ANY_PYTHON, LIBRARIES_JIT_TOO, Candidate, Pythons, nearest_python

@@ -6,7 +6,8 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from envdoctor.envfile.assess import Assessment, Assessor
+from envdoctor.envfile.assess import Assessor
+from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.bounding import bound
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft

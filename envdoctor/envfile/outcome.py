@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from envdoctor.envfile.assess import Assessment
+from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.cautions import cautions
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft

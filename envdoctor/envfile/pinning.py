@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from envdoctor.envfile.assess import Assessment
+from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.matrix.catalog import Catalog, is_nvidias
