@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from envdoctor.envfile.bounding import bound
-from envdoctor.envfile.document import Entry, Section
+from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault, Verdict
 from envdoctor.envfile.package_code import Reliance, is_readable, reliances
@@ -81,7 +81,7 @@ class Outgrown:
     def faults(self) -> Iterator[Fault]:
         versions = {each.name: each.version for each in (*self.solved.packages, *self.solved.built)}
         kept = {each.name for each in self.by_conda if each.version == versions.get(each.name)}
-        lines = {e.name: e for e in self.draft.live(Section.PIP) if e.name in versions and e.name not in kept}
+        lines = dict.fromkeys(e.name for e in self.draft.live(Section.PIP) if e.name in versions.keys() - kept)
         pins = [f"{name}=={public(versions[name])}" for name in lines if not self.matrix.catalog.identify(name)]
         releases = [*filter(is_readable, self.pip.releases(pins if self._gone else (), self._python))][:_MOST_PACKAGES]
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
@@ -90,7 +90,7 @@ class Outgrown:
             }
         for release, use in found.items():
             if use.stops_the_import:
-                yield from self._cure(release, use.name, lines[release.name])
+                yield from self._cure(release, use.name)
         in_part = [f"{each.name} ({use.name})" for each, use in found.items() if not use.stops_the_import]
         if in_part and self.draft.has_moved:
             more = " and more" if len(in_part) > _NAMED_IN_A_WARNING else ""
@@ -98,7 +98,7 @@ class Outgrown:
                 f"Parts of these packages use a name that is now gone, and fail if your code reaches them: {', '.join(in_part[:_NAMED_IN_A_WARNING])}{more}."
             )
 
-    def _cure(self, release: Release, name: str, entry: Entry) -> Iterator[Fault]:
+    def _cure(self, release: Release, name: str) -> Iterator[Fault]:
         gone = self._gone[name]
         summary = f"{release.name} {release.version} uses {name} on import, which {gone.place} lacks"
         cap = f"{gone.owner.name}<{gone.since}"
@@ -107,15 +107,15 @@ class Outgrown:
             self.verdict.warnings.append(f"{summary}. {advice}")
         elif self._can_hold(gone.owner, cap):
             yield Fault(summary, pins=(cap,))
-        elif self.draft.is_changed and (pin := self._later_release(release, entry)):
+        elif self.draft.is_changed and (pin := self._later_release(release)):
             yield Fault(summary, pins=(pin,), stands_alone=True)
         else:
             self.verdict.warnings.append(f"{summary}, so its import will fail.")
 
-    def _solved_with(self, pin: str, instead_of: Entry | None = None) -> list[Package]:
+    def _solved_with(self, pin: str, instead_of: str | None = None) -> list[Package]:
         """Empty unless that gets a wheel, and the rules find nothing wrong with the outcome."""
         wanted = Requirement.parse(pin)
-        specs = [entry.spec for entry in self.draft.live(Section.PIP) if entry is not instead_of]
+        specs = [entry.spec for entry in self.draft.live(Section.PIP) if entry.name != instead_of]
         packages = self.pip.solve([*specs, pin], self._python, self.by_conda, None).packages
         own = [each for each in packages if each.name == wanted.name]
         return packages if own and not self.judge([*own, *self.verdict.packages]).faults else []
@@ -130,7 +130,7 @@ class Outgrown:
                 return False
         return bool(self._solved_with(cap))
 
-    def _later_release(self, release: Release, entry: Entry) -> str | None:
+    def _later_release(self, release: Release) -> str | None:
         def imports(version: str) -> bool:
             later = self.pip.releases([f"{release.name}=={version}"], self._python)
             uses = self._reliances(later[0]) if later else None
@@ -141,4 +141,4 @@ class Outgrown:
         if first == len(versions):
             return None
         pin = f"{release.name}=={versions[first]}"
-        return pin if self._solved_with(pin, entry) else None
+        return pin if self._solved_with(pin, instead_of=release.name) else None
