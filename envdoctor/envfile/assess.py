@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from envdoctor.choose.pins import nvidia_wheel
 from envdoctor.envfile import casualties, pip_release
 from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.candidate import ANY_PYTHON, nearest_python, pythons_in
@@ -21,6 +20,7 @@ from envdoctor.envfile.kept_numpy import KeptNumpy
 from envdoctor.envfile.open_choices import soften_open_choices
 from envdoctor.envfile.outgrown import Outgrown
 from envdoctor.envfile.overruled import overruled_by_pip
+from envdoctor.envfile.pinned_wheels import denied_their_wheels
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.replacement import Replacement
 from envdoctor.envfile.run_time_compiler import missing_headers, unsuitable_nvrtc
@@ -38,7 +38,7 @@ from envdoctor.matrix.catalog import is_nvidias
 from envdoctor.model.requirement import InstallTarget, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package, Snapshot
-from envdoctor.model.versions import major, numbers, short, within
+from envdoctor.model.versions import numbers, short, within
 from envdoctor.sources.declared import Forecast, pip_requirement, python_span, tied_framework
 from envdoctor.sources.open_cudnn import open_cudnn
 
@@ -147,7 +147,7 @@ class Assessor:
         parts, verdict, judge = assessment.parts, assessment.verdict, self._rules(draft, assessment)
         yield from self._unseen_helpers(draft, assessment).faults(judge)
         yield from KeptNumpy(draft, parts, verdict, assessment.by_conda, self.pip, self.solve_conda, judge).faults()
-        yield from self._denied_their_cudnn(draft, verdict.frameworks)
+        yield from denied_their_wheels(draft, verdict.frameworks, self.catalog)
 
     def _faults_of_installing(self, draft: Draft, assessment: Assessment) -> Iterator[Fault]:
         parts, verdict = assessment.parts, assessment.verdict
@@ -168,7 +168,7 @@ class Assessor:
         yield from second_copies(draft, assessment.parts.get(Section.CONDA), verdict, self.catalog)
         yield from unsuitable_nvrtc(verdict.packages, self.snapshot, self.matrix)
         if draft.is_new or draft.has_moved:  # a file that stays may count on the machine's toolkit
-            yield from missing_headers(verdict.packages, self.matrix)
+            yield from missing_headers(verdict.packages, self.snapshot, self.matrix)
         yield from shadowed_cxx_runtime(draft, verdict, self.snapshot, self.catalog)
 
     def _faults_that_no_solver_saw(self, draft: Draft, assessment: Assessment) -> Iterator[Fault]:
@@ -258,19 +258,6 @@ class Assessor:
             return replace(package, gpu_build=False, cuda=None)
         cuda = next(filter(None, (profile.plugin_cuda(other.name) for other in solution)), None)
         return replace(package, gpu_build=True, cuda=cuda) if cuda else package
-
-    def _denied_their_cudnn(self, draft: Draft, frameworks: Sequence[Package]) -> Iterator[Fault]:
-        """A solver misses this where a build for another CUDA stood in, as that asks for a wheel of another name."""
-        for package in frameworks if self.snapshot.platform != "win-64" else ():
-            profile = self.catalog.identify(package.name)
-            release = profile.release(package.version) if profile and package.installer == "pip" else None
-            if not (profile and release and release.cudnn and package.cuda):
-                continue
-            for entry in draft.named(nvidia_wheel("cudnn", major(package.cuda)), Section.PIP):
-                series = entry.requirement.series if entry.requirement else None
-                if series and major(series) != major(release.cudnn):
-                    summary = f"{package.label} needs cuDNN {major(release.cudnn)}, and the file has {entry.spec}"
-                    yield Fault(summary, profile.name)
 
     def _without_build(
         self, assessment: Assessment, by_pip: Sequence[Package], by_conda: Sequence[Package]

@@ -39,19 +39,35 @@ def unsuitable_nvrtc(packages: Sequence[Package], snapshot: Snapshot, matrix: Ma
             yield Fault(summary, pins=(f"{owner.name}<{major(newest)}.{pair(newest)[1] + 1}",))
 
 
-def missing_headers(packages: Sequence[Package], matrix: Matrix) -> Iterator[Fault]:
-    """conda's NVRTC comes with none that a wheel would find."""
+def missing_headers(packages: Sequence[Package], snapshot: Snapshot, matrix: Matrix) -> Iterator[Fault]:
+    """conda's NVRTC comes with none that a wheel would find. A framework that pins their wheel settles the release."""
     nvrtc = next((each for each in packages if each.installer == "conda" and NVRTC_PACKAGE.fullmatch(each.name)), None)
     cuda = short(nvrtc.version) if nvrtc else ""
     wheel = nvidia_wheel("cuda-runtime", major(cuda))
-    if not cuda or any(each.name == wheel for each in packages):
-        return
-    for package in (package for package in packages if package.installer == "pip"):
+    for package in (package for package in packages if cuda and package.installer == "pip"):
         profile = matrix.catalog.identify(package.name)
         row = profile.trait(Trait.NEEDS_HEADERS, package.version) if profile else None
-        if row and pair(cuda) >= pair(row.value):
-            summary = f"{package.label} needs the headers of CUDA {cuda} to compile its kernels"
+        if not (row and pair(cuda) >= pair(row.value)):
+            continue
+        summary = f"{package.label} needs the headers of CUDA {cuda} to compile its kernels"
+        owner = _framework_with_wheels(packages, cuda, snapshot, matrix)
+        if owner and short(owner.cuda) != cuda:
+            summary += f", and {owner.label} brings those of {short(owner.cuda)}"
+            yield Fault(summary, pins=(f"cuda-version={short(owner.cuda)}",), section=Section.CONDA)
+        elif not (owner or any(each.name == wheel for each in packages)):
             yield Fault(summary, pins=(f"{wheel}=={cuda}.*",), section=Section.PIP)
+
+
+def _framework_with_wheels(
+    packages: Sequence[Package], cuda: str | None, snapshot: Snapshot, matrix: Matrix
+) -> Package | None:
+    """One of pip's that pins NVIDIA's wheels for that major."""
+    for package in (each for each in packages if each.installer == "pip" and snapshot.os != "windows"):
+        profile = matrix.catalog.identify(package.name)
+        pins_them = profile and profile.role is Role.FRAMEWORK and profile.packaging.self_contained
+        if pins_them and package.cuda and major(package.cuda) == major(cuda):
+            return package
+    return None
 
 
 def _owner_of_its_nvrtc(
@@ -62,12 +78,8 @@ def _owner_of_its_nvrtc(
     compilers = [package for package in beside if NVRTC_PACKAGE.fullmatch(package.name)]
     if user.installer == "conda":
         return next(iter(compilers), None)
-    for package in beside if snapshot.os != "windows" else ():
-        profile = matrix.catalog.identify(package.name)
-        pins_it = profile and profile.role is Role.FRAMEWORK and profile.packaging.self_contained
-        if pins_it and package.cuda and major(package.cuda) == major(user.cuda):
-            return package
-    return next((package for package in compilers if major(package.version) == major(user.cuda)), None)
+    own = (package for package in compilers if major(package.version) == major(user.cuda))
+    return _framework_with_wheels(beside, user.cuda, snapshot, matrix) or next(own, None)
 
 
 def _limit_below(nvrtc: str, snapshot: Snapshot, matrix: Matrix) -> str | None:

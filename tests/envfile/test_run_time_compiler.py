@@ -3,6 +3,7 @@
 from tests.envfile.helpers import ADA, BLACKWELL, file_of, specs
 from tests.helpers import needs
 from tests.mirror import TORCH_NEEDS
+from tests.projects.helpers import INDEX
 
 pytestmark = needs("micromamba")
 
@@ -47,3 +48,21 @@ def test_a_wheel_that_gets_condas_nvrtc_gets_headers_too(mirror, solved):
     mirror.wheel("cupy-cuda12x 13.6.0")
     mirror.wheel("nvidia-cuda-runtime-cu12 12.9.79")
     assert "nvidia-cuda-runtime-cu12==12.9.*" in specs(solved(["python=3.9"], ["cupy-cuda12x==13.6.0"], **ADA))
+
+
+def test_a_framework_that_pins_the_headers_settles_condas_cuda(mirror, solved):
+    mirror.conda("cuda-version 12.8 h0")
+    for release in ("12.8", "12.9"):
+        mirror.conda(f"cuda-nvrtc {release}.1 h0", f"cuda-version {release}.*")
+    mirror.conda("cuda-libraries 12.9.1 h0", "cuda-nvrtc")
+    for release in ("cupy-cuda12x 13.6.0", "nvidia-cuda-runtime-cu12 12.9.79", "torch 2.6.0"):
+        mirror.wheel(release)
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    lines = specs(solved(["python=3.9", "cuda-libraries"], ["cupy-cuda12x==13.6.0", "torch==2.6.0+cu124"], **BLACKWELL))
+    assert {"torch==2.7.1+cu128", "cuda-version=12.8"} <= {*lines} and "nvidia-cuda-runtime" not in str(lines)
+
+
+def test_a_pin_on_a_wheel_of_another_cuda_than_the_frameworks_is_a_fault(repair):
+    lines = [f"--extra-index-url {INDEX}cu124", "torch==2.5.1+cu124", "nvidia-cuda-runtime-cu12==12.1.105"]
+    result = repair(file_of(["python=3.12"], lines), **ADA)
+    assert "needs CUDA 12.4" in result.err and lines[-1] not in specs(result)
