@@ -16,6 +16,8 @@ from envdoctor.packages.hook import Hook
 from envdoctor.packages.site import Reading, Site
 
 _MAIN_LIBRARIES = ("libtensorflow_cc.so*", "_pywrap_tensorflow_internal.so", "_pywrap_tensorflow_internal.pyd")
+_HEADER = ("include", "third_party", "gpus", "cuda", "cuda_config.h")  # from 2.22, only this names the CUDA
+_CUDA_IN_HEADER = re.compile(r'TF_CUDA_VERSION "(\d+\.\d+)')
 
 
 def _entry(build_info: str, key: str) -> str:
@@ -42,6 +44,8 @@ class TensorFlow(Hook):
         if built is False:
             return Reading(package)
         cuda, cudnn = _entry(info, "cuda_version"), _entry(info, "cudnn_version").removeprefix("64_")
+        if not cuda and (named := _CUDA_IN_HEADER.search(site.disk.text(os.path.join(folder, *_HEADER)) or "")):
+            cuda = named[1]
         if cuda.startswith("64_"):  # Windows writes 11.2 as 64_112
             cuda = f"{cuda[3:-1]}.{cuda[-1]}"
         archs = re.findall(r"(sm|compute)_(\d+[af]?)", _entry(info, "cuda_compute_capabilities"))

@@ -29,6 +29,15 @@ def test_tensorflow_windows_build_info(tmp_path):
     assert (found.cuda, found.cudnn, found.sass, found.ptx) == ("11.2", "8", ("sm_35", "sm_80"), ("compute_80",))
 
 
+def test_a_tensorflow_whose_build_info_names_no_cuda_is_read_from_its_header(tmp_path):
+    files = {
+        "tensorflow/__init__.py": "",
+        "tensorflow/python/platform/build_info.py": "build_info = OrderedDict([('is_cuda_build', True)])",
+        "tensorflow/include/third_party/gpus/cuda/cuda_config.h": '#define TF_CUDA_VERSION "12.5.1"',
+    }
+    assert packages(venv_on_disk(tmp_path / "env", ["tensorflow-2.22.1"], files))["tensorflow"].cuda == "12.5"
+
+
 def test_other_frameworks(tmp_path):
     names = ["jax-0.7.0", "jaxlib-0.7.0", "jax_cuda13_plugin-0.7.0", "cupy_cuda12x-13.6.0", "onnxruntime_gpu-1.27.0"]
     files = {"onnxruntime/__init__.py": "", "onnxruntime/capi/build_and_package_info.py": "cuda_version = '13.0'\n"}
