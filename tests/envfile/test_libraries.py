@@ -159,6 +159,11 @@ def test_a_wheel_that_loads_the_systems_cxx_runtime_gets_condas_first(repair, re
     assert (YAML(typ="safe").load(result.out).get("variables") == {"LD_PRELOAD": "libstdc++.so.6"}) is is_set
 
 
+def test_so_does_tensorflows(repair):
+    result = repair(file_of(["python=3.12", "scipy"], ["tensorflow==2.20.0"], ["conda-forge"]), **ADA)
+    assert "tensorflow[and-cuda]==2.20.0" in specs(result) and 'LD_PRELOAD: "libstdc++.so.6"' in result.out
+
+
 def test_a_file_that_has_such_a_wheel_already_is_only_warned(repair):
     text = file_of(["python=3.12", "scipy"], ["torch==2.12.1"], ["conda-forge"])
     result = repair(text, **ADA)
