@@ -35,7 +35,11 @@ def _put_off(entry: Entry, draft: Draft, assessment: Assessment) -> None:
     """No rule will see it any more, so what they say of it is kept."""
     for warning in (each for each in assessment.verdict.warnings if each.startswith(entry.name)):
         draft.warn(warning)
-    draft.put_off(entry)
+    if entry.name in assessment.verdict.without_kernels:
+        draft.retire(entry, "it has no kernels for this card")
+        draft.warn(f"{entry.name} is left out, as no build of it would run here.")
+    else:
+        draft.put_off(entry)
 
 
 def _built_against_another(draft: Draft, assessment: Assessment, catalog: Catalog) -> Iterator[str]:

@@ -58,6 +58,7 @@ class Verdict:
     unjudged: list[str] = field(default_factory=list)  # lines whose GPU code only the installed files show
     flawed: dict[str, str] = field(default_factory=dict)  # the families with a known bug, each with its summary
     at_odds: set[str] = field(default_factory=set)  # those beside which another package fails, with no cure
+    without_kernels: set[str] = field(default_factory=set)  # packages that are of no use on this card, and stop nothing
     troubled: set[str] = field(default_factory=set)  # those that will not reach the GPU, though another framework does
 
     @property
@@ -100,6 +101,8 @@ def judge_packages(
             verdict.warnings.append(f"{finding.summary}.{f' {bug.remedy}' if bug else _way_to_the_gpu(finding)}")
             if finding.cause is Cause.CUDNN_MISMATCH:
                 verdict.troubled.add(finding.subject or "")
+            if finding.cause is Cause.NO_KERNEL_FOR_GPU and bug and bug.package and not bug.pins:
+                verdict.without_kernels.add(bug.package)
             if finding.cause is Cause.KNOWN_BUG and bug:
                 verdict.flawed.setdefault(matrix.catalog.family(bug.package or ""), bug.summary)
             elif bug and bug.beside:

@@ -140,6 +140,7 @@ def test_with_no_solver_common_pins_of_both_kinds_follow_a_move(repair):
 def test_a_line_that_is_put_off_keeps_its_warning(repair):
     said = repair(file_of(["python=3.10"], ["torch==2.2.2", "numpy<2", "mamba-ssm==1.1.4", "flash-attn==2.5.6"])).err
     assert "mamba-ssm is left out" in said and "Maxwell or Pascal" in said and "older than Ampere" in said
+    assert '--no-build-isolation "flash-attn' not in said
 
 
 def test_a_flavour_of_no_known_release_does_not_hide_the_one_that_pip_installs(repair):
