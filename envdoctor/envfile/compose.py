@@ -95,7 +95,7 @@ class Composer:
             return False
         for fault in (rejection.fault, *(fault for fault in assessment.verdict.faults if not fault.other_cuda)):
             if fault.framework and fault.framework not in self._chosen:
-                self._reasons += [] if draft.is_new else [fault.summary]
+                self._reasons += [] if draft.is_new else [fault.summary + _hint(fault.summary)]
                 self._take_in(fault.framework, draft, assessment, fault.other_cuda)
         return len(self._chosen) > before
 
@@ -197,8 +197,10 @@ class Composer:
         why = f"{self._reasons[0]}, and " if self._reasons else ""
         if not reasons:
             return JobError(why + refusal(self._chooser(draft, self._own_pythons(draft)), list(self._chosen.values())))
-        tried = f"none of {len(reasons)} candidates works, so nothing was written"
-        return JobError(f"{why}{tried}. The first failed with: {reasons[0]}{_hint(reasons[0])}")
+        tried = f"none of {len(reasons)} candidates works" if reasons[1:] else "the only candidate does not work"
+        return JobError(
+            f"{why}{tried}, so nothing was written. {'The first' if reasons[1:] else 'It'} failed with: {reasons[0]}{'' if _PARTIAL_MIRROR in why else _hint(reasons[0])}"
+        )
 
     def _lacks_companions(self, rejection: Rejected, candidate: Candidate, draft: Draft) -> bool:
         """Whether the solver brought one that we did not know of. It is ours to choose from now on."""

@@ -94,4 +94,5 @@ def _does_gpu_work(draft: Draft, assessment: Assessment, catalog: Catalog) -> bo
     """An open range is in no forecast, so the lines count too. One that stands on a framework proves nothing alone."""
     profiles = filter(None, (catalog.identify(entry.name) for entry in draft.live()))
     stands_alone = any(p.role is Role.SPECIALIST and not p.identity.built_on for p in profiles)
-    return bool(assessment.verdict.frameworks) or stands_alone
+    is_named_so = any(catalog.is_unlisted_gpu_build(entry.spec) for entry in draft.live())
+    return bool(assessment.verdict.frameworks) or stands_alone or is_named_so

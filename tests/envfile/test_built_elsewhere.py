@@ -14,3 +14,8 @@ def test_an_extension_from_a_folder_waits_for_a_framework_that_went_to_pip(repai
     result = repair(file_of(conda, ["submodules/simple-knn", "-e models/ops", "-e ."]), **BLACKWELL)
     assert "-e ." in specs(result) and "submodules/simple-knn" not in specs(result)
     assert 'afterwards: pip install --no-build-isolation -e "models/ops"' in result.out
+
+
+def test_a_gpu_build_that_the_matrix_does_not_list_is_left_with_a_doubt(repair):
+    result = repair(file_of(["python=3.10", "py-xgboost-gpu=1.7"], channels=["conda-forge"]))
+    assert result.status == 0 and "is not known" in result.err
