@@ -22,13 +22,12 @@ def bound(draft: Draft, pin: str, why: str, section: Section) -> bool:
         version = theirs.likely_version if theirs else None
         if theirs is None or (theirs.is_capped and ours.accepts(version)) or not ours.specifier:
             continue
-        channel = "".join(entry.spec.rpartition("::")[:2])
         if theirs.specifier and ours.accepts(version):
-            draft.change(entry, f"{channel}{ours.name}{theirs.specifier},{ours.specifier}", why)
+            draft.change(entry, _in_place_of(entry, f"{ours.name}{theirs.specifier},{ours.specifier}"), why)
         elif theirs.specifier and draft.is_new and not entry.why:
             raise Contradiction(f"{entry.spec} cannot go with {pin}: {why}")
         else:
-            draft.change(entry, channel + pin, why)
+            draft.change(entry, _in_place_of(entry, pin), why)
     if not entries:
         draft.add(section, pin, why)
     if ours.name == "cuda-version" and draft.entries != before:
@@ -36,6 +35,17 @@ def bound(draft: Draft, pin: str, why: str, section: Section) -> bool:
     if draft.named(base := f"{ours.name}-base", Section.CONDA):  # conda ties the two to one release
         bound(draft, base + ours.specifier, why, Section.CONDA)
     return draft.entries != before
+
+
+def _in_place_of(entry: Entry, pin: str) -> str:
+    """With that line's channel, or its extras and marker."""
+    if entry.section is Section.CONDA:
+        return "".join(entry.spec.rpartition("::")[:2]) + pin
+    ours, theirs = Requirement.parse(pin), entry.requirement
+    extras = ",".join(dict.fromkeys((*(theirs.extras if theirs else ()), *ours.extras)))
+    specifier = pin[len(ours.name) :].rpartition("]")[2]
+    marker = entry.spec.partition(";")[2].partition(" --")[0].strip()
+    return ours.name + (f"[{extras}]" if extras else "") + specifier + (f" ; {marker}" if marker else "")
 
 
 def give_way(draft: Draft, entry: Entry, spec: str) -> None:

@@ -61,7 +61,8 @@ def test_a_pin_rises_to_the_first_series_that_imports(mirror, torch, solved):
     assert "graphs==1.2.1" in specs(result)
     assert "graphs 1.0 uses fractions.gcd on import, which Python 3.9 lacks" in result.err
     assert "Unchanged" in solved(*FILE, **ADA).err
-    assert specs(solved(FILE[0], [*FILE[1], "graphs==1.0"], **BLACKWELL)).count("graphs==1.2.1") == 2
+    twice = solved(FILE[0], [*FILE[1], "graphs[draw]==1.0 ; os_name == 'posix'"], **BLACKWELL)
+    assert {"graphs==1.2.1", "graphs[draw]==1.2.1 ; os_name == 'posix'"} <= {*specs(twice)}
 
 
 @with_solvers
