@@ -191,6 +191,10 @@ class Assessor:
         parts, verdict, by_conda = assessment.parts, assessment.verdict, assessment.by_conda
         if faults := list(overruled_by_pip(draft, parts, verdict, self.solve_conda)):
             return faults
+        pip, specs = parts.get(Section.PIP), draft.specs(Section.PIP)
+        if pip and pip.askers and (later := self.pip.past_a_conflict(specs, assessment.python, by_conda)):
+            summary = f"what {' and '.join(later)} asks for rules out another line"
+            return [Fault(summary, pins=tuple(f"{name}=={version}" for name, version in later.items()))]
         soften_open_choices(draft, verdict, parts.get(Section.PIP), by_conda, self.pip)
         if verdict.faults or assessment.unsolvable or Section.PIP not in parts:
             return []

@@ -40,6 +40,7 @@ class FromSource:
     hidden: dict[str, HiddenImports] = field(default_factory=dict)
     compiled: list[Package] = field(default_factory=list)
     conflict: str | None = None
+    askers: list[str] = field(default_factory=list)  # of what is in that conflict
 
     def follow(self) -> None:
         seen: set[str] = set()
@@ -118,6 +119,7 @@ class FromSource:
             return True
         askers = [name for name, own in needs.items() if {need.name for need in own} & answer.solved.blamed]
         if askers and answer.solved.status == "unsolvable":
+            self.askers = askers
             self.conflict = (
                 f"With what {' and '.join(askers)} asks for, the pip packages do not resolve ({answer.solved.detail})"
             )

@@ -102,7 +102,7 @@ class PipSolver:
         solved = replace(answer.solved, for_old_pip=tuple(for_old_pip), absent=tuple(strangers))
         solved = replace(solved, sources=question.sources, built=tuple(source.built))
         solved = replace(solved, last_wheels=source.last_wheels, conflict=source.conflict, hidden=source.hidden)
-        solved = replace(solved, by_cython=tuple(source.compiled))
+        solved = replace(solved, by_cython=tuple(source.compiled), askers=tuple(source.askers))
         for pin, extra in answer.missing_extras:
             if f"{name_of(pin)}[" in own_lines:
                 solved = replace(solved, oddity=f"{pin} has no extra named {extra}, which pip will pass over")
@@ -296,6 +296,18 @@ class PipSolver:
             for pin in loose
             if pin.name in versions and not pin.accepts(versions[pin.name])
         }
+
+    def past_a_conflict(self, specs: Sequence[str], python: str, from_conda: Sequence[Package] = ()) -> dict[str, str]:
+        """The nearest later wheel of a pinned source release, where what that asks for rules out another line."""
+        askers = self.solve(specs, python, from_conda, None).askers
+        pins = (own for own in map(pip_requirement, specs) if own and own.exact and own.name in askers)
+        for pin in pins:
+            others = [spec for spec in specs if name_of(spec) != pin.name]
+            for version in self.later_series(pin.name, public(pin.exact), python):
+                solved = self.solve([*others, line_of(pin, f"=={version}")], python, from_conda, None)
+                if solved.packages and not solved.conflict:
+                    return {pin.name: version}
+        return {}
 
     def dead_end(
         self, specs: Sequence[str], python: str, movable: Collection[str], earlier_python: str | None

@@ -55,6 +55,7 @@ class Solved:
     by_cython: tuple[Package, ...] = ()  # those among them that Cython compiles
     hidden: dict[str, HiddenImports] = field(default_factory=dict)  # for those whose build lacks a module
     conflict: str | None = None  # what these ask for could not be solved with the rest
+    askers: tuple[str, ...] = ()  # those whose needs are in that conflict
     last_wheels: dict[str, str] = field(default_factory=dict)  # of open lines whose newest release must be compiled
     absent: tuple[str, ...] = ()  # lines that the index has no release for, and without which the rest was solved
     is_doubted: bool = False  # only some of its channels were asked, and those gave no solution

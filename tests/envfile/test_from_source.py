@@ -132,3 +132,13 @@ def test_a_pin_is_lifted_to_a_wheel_though_other_later_releases_are_source(mirro
         mirror.wheel(release)
     result = solved(["python=3.9"], ["torch==2.6.0", "router==1.0", "rich==1.0"], **BLACKWELL)
     assert {"router==2.0", "rich==2.0"} <= {*specs(result)}
+
+
+@with_solvers
+def test_one_that_rules_out_the_new_framework_rises_to_a_wheel_that_does_not(mirror, solved):
+    for release in ("torch 2.6.0", "torch 2.7.1"):
+        mirror.wheel(release, *TORCH_NEEDS)
+    mirror.source("speech 1.0", "torch<2.7")
+    for release, bound in (("1.1", "<2.7"), ("1.2", "<2.8"), ("2.0", "")):
+        mirror.wheel(f"speech {release}", f"torch{bound}")
+    assert "speech==1.2" in specs(solved(["python=3.12"], ["torch==2.6.0", "speech==1.0"], **BLACKWELL))
