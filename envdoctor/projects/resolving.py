@@ -17,9 +17,14 @@ from envdoctor.model.location import Location
 from envdoctor.model.requirement import name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Driver, NotChecked, Package, Snapshot
+from envdoctor.model.versions import pair
 from envdoctor.projects.judging import NO_SOLUTION, Resolving, SolverFindings
 from envdoctor.sources.declared import Forecast, pip_requirement
 from envdoctor.sources.project.steps import CondaInstall, PipInstall
+
+_FIRST_WITH_A_STRICT_PIP = (3, 9)  # earlier ones often have a pip that only warns of a conflict
+# A complaint that another Python or a source build may answer, or that was cut short.
+_OF_THE_SETTING = re.compile(r"wheel|Python|python_|metadata|\.\.\.\)?$")
 
 
 def resolving(matrix: Matrix, reach: Reach, say: Callable[[str], None]) -> Resolving:
@@ -63,10 +68,13 @@ class Solvers(SolverFindings):
         if overrides != list(self._pip.overrides):
             self._pip = replace(self._pip, overrides=overrides, _left_out=[])
         solved = self._pip.solve(specs, python, installed, None)
+        if solved.conflict:
+            solved = replace(solved, status="unsolvable", detail=solved.conflict)
+        is_certain = pair(python) >= _FIRST_WITH_A_STRICT_PIP and not _OF_THE_SETTING.search(solved.detail)
         self._note(
             replace(solved, detail=solved.detail if solved.packages else f"for Python {python}, {solved.detail}"),
             step.place,
-            is_certain=False,
+            is_certain=is_certain and not solved.withdrawn,
         )
         named = {name_of(spec) for spec in specs if not re.search(r"[@/]", spec)}
         frameworks = {name for name in named if self._catalog.role_of(name) is Role.FRAMEWORK}
@@ -74,14 +82,12 @@ class Solvers(SolverFindings):
         for name in sorted({"numpy", *frameworks}.intersection(solved.left_out)):
             why = f"its {name} has no wheel for Python {python}; name the project's own in .python-version"
             self.gaps.append(NotChecked(f"what {step.place} installs", why, blocks_verdict=True))
-        if solved.conflict:
-            self.gaps.append(NotChecked(f"whether {step.place} installs", solved.conflict, blocks_verdict=True))
         built = [each for each in solved.built if not self._catalog.identify(each.name)]
         return [*solved.packages, *built] if solved.packages else None
 
     def lifted(self, specs: Sequence[str], python: str, movable: Collection[str]) -> Mapping[str, str]:
         self._say("Looking for the pins that must follow")
-        return self._pip.lifted(specs, python, movable, None)
+        return self._pip.lifted(specs, python, movable, None) or self._pip.past_a_conflict(specs, python)
 
     def _note(self, solved: Solved, place: Location, is_certain: bool) -> None:
         """uv is asked for wheels alone, and for a Python that may be a guess, so pip may still get through."""

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from ruamel.yaml import YAML
 
 from tests.envfile.helpers import file_of
@@ -105,3 +106,15 @@ def test_the_advice_for_a_lock_starts_with_a_release_that_the_manifest_admits(mi
     )
     (step,) = cli("fix", "uv.lock", *NEW_CARD, "--resolve", "--default-indexes-only", "--format", "json").json["steps"]
     assert "torch==2.8.0" in step["commands"][0] and "speech" in step["alternatives"][0]
+
+
+@pytest.mark.parametrize("is_source", [False, True])
+def test_pins_that_rule_each_other_out_are_an_error_and_a_patch_raises_one(mirror, cli, is_source):
+    mirror.wheel("torch 2.8.0", *TORCH_NEEDS)
+    (mirror.source if is_source else mirror.wheel)("speech 1.0", "torch<2.7")
+    mirror.wheel("speech 1.1", "torch")
+    Path("requirements.txt").write_text("torch==2.8.0\nspeech==1.0\n")
+    words = ("requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only")
+    assert cli("check", *words).status == 1
+    cli("fix", *words, "--apply", "--yes")
+    assert Path("requirements.txt").read_text().endswith("speech==1.1\n")
