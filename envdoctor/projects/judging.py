@@ -36,6 +36,7 @@ from envdoctor.sources.project.tree import Context, Tree
 from envdoctor.sources.project.used_names import Code
 
 NO_SOLUTION = "the solver"  # a finding's subject
+_ON_THE_CPU = (Cause.CPU_ONLY_BUILD, Cause.PLATFORM_UNSUPPORTED)
 _KEEP_FROM_THE_GPU = (Cause.LIBRARY_MISSING, Cause.DRIVER_TOO_OLD, Cause.NO_KERNEL_FOR_GPU)
 
 
@@ -141,7 +142,10 @@ class Examiner:
             lost, lost_later = outgrown(contents, report.facts, reading.code, self.matrix) if reading.code else ([], [])
             others += [*lost, *(unavailable(report.facts, reading.code, self.matrix.catalog) if reading.code else ())]
             findings = [_located(each, contents, setup) for each in report.findings if self._concerns(each, report)]
-            findings = [_with_no_other_in_sight(self._beside_a_helper(each, contents), report) for each in findings]
+            findings = [
+                _with_no_other_in_sight(self._if_meant_for_the_gpu(each, contents, reading.code), report)
+                for each in findings
+            ]
             notes = (*report.notes, *contents.remarks, *(resolver.remarks if resolver else self._ranges(contents)))
             notes += (*self._new_interfaces(contents), *lost_later, *overruled_readme(reading, contents))
             gaps = (*report.not_checked, *(resolver.gaps if resolver else ()))
@@ -188,16 +192,22 @@ class Examiner:
         is_library = self.matrix.catalog.role_of(finding.subject or "") is Role.LIBRARY
         return not (is_library and finding.cause is Cause.CPU_ONLY_BUILD and finding.severity != "error")
 
-    def _beside_a_helper(self, finding: Finding, contents: Contents) -> Finding:
-        """A named framework's CPU build is no mere remark where the other one is often there only for its tools."""
+    def _if_meant_for_the_gpu(self, finding: Finding, contents: Contents, code: Code | None) -> Finding:
+        """The rules excuse a framework that stays on the CPU where another gets the card. The files may know better."""
         catalog, held = self.matrix.catalog, contents.held.get(finding.subject or "")
         frameworks = [p for p in catalog.profiles_of(contents.packages) if p.role is Role.FRAMEWORK]
         own = next((profile for profile in frameworks if profile.name == finding.subject), None)
-        is_remark = finding.cause is Cause.CPU_ONLY_BUILD and finding.severity == "info"
-        is_named = held and held.line and own and own.cpu_build_severity == "error"
-        if is_remark and is_named and all(p.judging.bystander_beside for p in frameworks if p is not own):
-            return replace(finding, severity="warning")
-        return finding
+        is_on_the_cpu = finding.cause in _ON_THE_CPU and held and held.package.gpu_build is False
+        if not (is_on_the_cpu and held and held.line and own and own.cpu_build_severity == "error"):
+            return finding
+        if held.brings_libraries and finding.cause is Cause.PLATFORM_UNSUPPORTED:
+            return replace(
+                finding, severity="error", summary=f"{finding.summary}, and its CUDA extra does not install there"
+            )
+        is_the_main_one = all(p.judging.bystander_beside for p in frameworks if p is not own)
+        is_used = code and not own.judging.bystander_beside and code.first_import(own.module)
+        is_meant = held.brings_libraries or is_the_main_one or (is_used and "cpu" not in held.line.spec.text)
+        return replace(finding, severity="warning") if is_meant and finding.severity == "info" else finding
 
     def _ranges(self, contents: Contents) -> Iterator[str]:
         for name, held in contents.held.items():

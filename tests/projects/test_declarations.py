@@ -345,3 +345,14 @@ def test_an_export_for_linux_does_not_hide_the_main_files_fault_on_windows(check
 @pytest.mark.parametrize(("version", "cause"), [("1.6.0", "platform-unsupported"), ("1.7.0", "cpu-only-build")])
 def test_the_default_index_has_no_early_torch_for_windows(check, version, cause):
     assert errors(check({"requirements.txt": f"torch=={version}\n"}, gpu="GTX 1080", platform="win-64")) == [cause]
+
+
+@pytest.mark.parametrize("line", ["jax[cuda12]==0.4.28", "tensorflow[and-cuda]==2.17.1"])
+def test_a_working_torch_does_not_excuse_a_cuda_extra_on_windows(check, line):
+    lines = f"--extra-index-url {INDEX}cu124\ntorch==2.5.1+cu124\n{line}\n"
+    assert errors(check({"requirements.txt": lines}, platform="win-64")) == ["platform-unsupported"]
+
+
+@pytest.mark.parametrize(("code", "faults"), [("import jax", [("warning", "cpu-only-build")]), ("import torch", [])])
+def test_nor_a_framework_on_the_cpu_that_the_code_imports(check, code, faults):
+    assert check({"requirements.txt": "torch==2.8.0\njax==0.6.2\n", "train.py": code}, path=".").faults == faults

@@ -173,13 +173,20 @@ class Code:
         first = min(((when, line) for used, line, when in uses if f"{used}.".startswith(f"{name}.")), default=None)
         if first is None:
             return None
-        is_aside = first[0] is When.ON_A_CALL and _SIDE_WORK.search(os.path.relpath(path, self.root))
+        is_aside = first[0] is When.ON_A_CALL and self._is_side_work(path)
         return Use(Location(path, first[1]), When.PERHAPS if is_aside else first[0])
 
-    def first_import(self, module: str) -> Location | None:
+    def _is_side_work(self, path: str) -> bool:
+        return bool(_SIDE_WORK.search(os.path.relpath(path, self.root)))
+
+    def first_import(self, module: str, with_side_work: bool = True) -> Location | None:
         """At the top level of some file, where nothing guards it."""
         statement = re.compile(rf"^(?:import|from) {re.escape(module)}\b", re.M)
         for path, text in self._texts.items():
-            if module in text and (found := statement.search(text)):
+            if (
+                module in text
+                and (with_side_work or not self._is_side_work(path))
+                and (found := statement.search(text))
+            ):
                 return Location(path, text.count("\n", 0, found.start()) + 1)
         return None
