@@ -227,7 +227,8 @@ class Patcher:
         for _ in range(_MOST_HALF_CURES):
             faults = _new_faults(judged, patched.judged, finding)
             if not faults:
-                return patched
+                is_back = any(_key(each) == _key(finding) for each in patched.judged.report.findings)
+                return None if is_back else patched
             further = self.cure(patched.judged, faults[0], patched.tree, depth + 1)
             if further is None:
                 return None

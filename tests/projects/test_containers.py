@@ -274,3 +274,10 @@ def test_an_error_in_the_usual_file_names_the_image_that_works(cli):
 def test_an_images_newer_libcuda_may_be_loaded_on_a_geforce(check, gpu, driver, more, warns):
     result = check({"Dockerfile": f"FROM nvidia/cuda:12.4.1-runtime-ubuntu22.04\n{more}"}, gpu=gpu, driver=driver)
     assert (("warning", "wrong-libcuda") in result.faults) is warns
+
+
+def test_no_patch_ends_at_the_image_that_it_left(cli):
+    image = "FROM nvidia/cuda:12.4.1-cudnn-devel-ubuntu22.04\nRUN pip install onnxruntime-gpu==1.23.2\n"
+    write(".", {"Dockerfile": image})
+    steps = cli("fix", "Dockerfile", *hardware("GTX 1080", "535.104"), "--format", "json").json["steps"]
+    assert steps and not any("Start from nvidia/cuda:12.4.1" in step["summary"] for step in steps)
