@@ -81,3 +81,10 @@ def test_another_frameworks_index_does_not_bring_back_a_withdrawn_release(check)
 def test_a_way_whose_install_may_stop_is_not_predicted_to_run(cli):
     write(".", {"requirements.txt": "torch==2.0.1\n", "requirements-new.txt": "torch==2.8.0\nnumpy=2.2\n"})
     assert "is predicted to run" not in cli("check", ".", *hardware("RTX 5090")).out.splitlines()[0]
+
+
+@pytest.mark.parametrize(("python", "stops"), [("3.10", True), ("3.11", False)])
+def test_pip_stops_at_a_project_that_refuses_the_images_python(check, python, stops):
+    manifest = '[project]\nname = "x"\nrequires-python = ">=3.11"\ndependencies = ["torch==2.8.0"]\n'
+    result = check({"Dockerfile": f"FROM python:{python}\nCOPY . .\nRUN pip install .\n", "pyproject.toml": manifest})
+    assert (("warning", "build-setup") in result.faults) == stops

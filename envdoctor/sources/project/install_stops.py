@@ -20,8 +20,9 @@ from envdoctor.model.requirement import (
     satisfies,
 )
 from envdoctor.model.roles import Role
+from envdoctor.model.versions import short
 from envdoctor.sources.project.contents import Contents
-from envdoctor.sources.project.markers import admitted_pythons
+from envdoctor.sources.project.markers import admitted_pythons, nearest_python
 from envdoctor.sources.project.pip_lines import applies, requirement_of
 from envdoctor.sources.project.steps import Index, PipInstall, Step
 
@@ -42,6 +43,7 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
     installs = [step for step in steps if isinstance(step, PipInstall)]
     yield from _passed_over_by_conda(installs)
     for step in installs:
+        yield from _refused_its_python(step, contents)
         if step.lacks_environment and contents.image and contents.image.form.is_whole:
             stop = (
                 "uv stops here, since the image has no virtual environment",
@@ -62,6 +64,15 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
                 and (found := _lacks_its_page(own, contents, matrix))
             ):
                 yield _finding(found, own.name, line.spec.place)
+
+
+def _refused_its_python(step: PipInstall, contents: Contents) -> Iterator[Finding]:
+    """uv and Poetry would look for another Python."""
+    python = short(contents.python) if contents.python_from and step.installer == "pip" else None
+    for manifest, pythons in step.pythons.items() if python else ():
+        if (admitted := admitted_pythons(pythons)) and python not in admitted:
+            summary = f"pip stops here: it runs on Python {python}, and {manifest} asks for {pythons}"
+            yield _finding((summary, Remedy(f"Use Python {nearest_python(admitted, python)}")), manifest, step.place)
 
 
 def _may_hold(index: Index, name: str, matrix: Matrix) -> bool:

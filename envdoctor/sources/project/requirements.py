@@ -124,6 +124,7 @@ class Gathering:
             project = pyproject.Manifest(self.context, manifest)
             if project.is_declared:
                 self.context.followed.add(manifest)
+                self.install.pythons[manifest] = project.pythons
                 project.gather(self, extras, with_sources=self.install.installer != "pip")
                 return
         script = None if folder else self.find(tidy(name, "setup.py"))

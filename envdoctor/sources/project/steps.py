@@ -39,6 +39,7 @@ class PipInstall:
     reinstalls: bool = False
     with_dependencies: bool = True
     is_let_build: tuple[str, ...] = ()  # packages that stop unless a variable is set, which is set here
+    pythons: dict[str, str] = field(default_factory=dict)  # what each manifest that it installs admits
     lacks_environment: bool = False  # uv installs into no system's Python unless it is told to
     is_passed_over: bool = False  # conda installs only the last pip block of a file
 
