@@ -14,6 +14,7 @@ from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
 from envdoctor.model.requirement import satisfies
+from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import NotChecked, Package, Snapshot
 from envdoctor.model.versions import numbers, public, within
 from envdoctor.sources.project.contents import Contents, Held
@@ -98,12 +99,14 @@ def unavailable(facts: Snapshot, code: Code, catalog: Catalog) -> Iterator[Findi
 
 
 def imported_unnamed(code: Code, installed: Sequence[Package], catalog: Catalog) -> Iterator[NotChecked]:
-    """For a project whose files bring no main framework. Its README leaves that to the reader."""
-    mains = [profile for profile in catalog if profile.is_main_framework]
-    for profile in [] if {*mains} & {*catalog.profiles_of(installed)} else mains:
-        if place := code.first_import(profile.module):
+    """Its README leaves that to the reader. Beside a main framework, another may well come with some package."""
+    brought = set(catalog.profiles_of(installed))
+    has_a_main_one = any(profile.is_main_framework for profile in brought)
+    for profile in (each for each in catalog.with_role(Role.FRAMEWORK) if each not in brought):
+        is_needed = profile.is_main_framework and not has_a_main_one
+        if place := code.first_import(profile.module, with_side_work=is_needed):
             why = f"{place} imports it, and no file names it. `envdoctor env {profile.name}` chooses one"
-            yield NotChecked(f"which build of {profile.name} it gets", why, blocks_verdict=True)
+            yield NotChecked(f"which build of {profile.name} it gets", why, blocks_verdict=is_needed)
 
 
 def _newest(snapshots: Sequence[Snapshot], catalog: Catalog) -> dict[str, str]:

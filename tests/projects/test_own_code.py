@@ -128,3 +128,9 @@ def test_such_a_call_does_not_disqualify_the_readmes_way_to_a_gpu_build(check):
     readme = f"pip install torch --index-url {INDEX}cu126\npip install -r requirements.txt\n"
     files = {"requirements.txt": "torch", "README.md": readme, "train.py": "import torch\nm = torch.compile(m)"}
     assert check(files, path=".", platform="win-64").json["verdict"] == "warning"
+
+
+@pytest.mark.parametrize(("file", "count"), [("pose.py", 1), ("export.py", 0)])
+def test_a_second_framework_that_no_file_names_is_listed_and_decides_nothing(check, file, count):
+    result = check({"requirements.txt": "torch==2.8.0\n", file: "import onnxruntime"}, path=".")
+    assert result.status == 0 and len(result.json["not_checked"]) == count
