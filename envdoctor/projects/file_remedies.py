@@ -46,7 +46,10 @@ def for_files(finding: Finding, judged: Judged, patch: Remedy | None, matrix: Ma
                 None,
             )
         if change and not patch:
-            remedy = replace(remedy, summary=remedy.summary + _must_follow(change, judged, matrix))
+            remedy = replace(
+                remedy,
+                summary=remedy.summary + _must_follow(change, judged, matrix) + _must_preload(change, judged, matrix),
+            )
         if change and change.kind in _INSTALLS and lock:
             remedies.append(by_its_tool(remedy, lock, judged.report.facts, matrix))
         elif change and change.kind in _INSTALLS and not patch:
@@ -94,6 +97,15 @@ def _must_follow(change: Change, judged: Judged, matrix: Matrix) -> str:
     tied = (p for p in held if p.identity.built_on in moving and (p.packaging.source_only or p.rows(Pairing)))
     names = [profile.name for profile in tied if profile.name not in moving]
     return f", with the builds of {', '.join(names)} made for it" if names else ""
+
+
+def _must_preload(change: Change, judged: Judged, matrix: Matrix) -> str:
+    """A patch is judged again, and then gets this as a warning."""
+    pin = next(filter(None, map(Requirement.parse_or_none, change.install[:1])), None)
+    profile = matrix.catalog.identify(pin.name) if pin and pin.extras else None
+    has_lender = profile and judged.report.facts.package(profile.files.borrows_from or "")
+    way = profile.judging.preloading if profile and not has_lender else None
+    return f", and see that the program first {way}" if way else ""
 
 
 def _replaces_a_frameworks_wheel(change: Change, judged: Judged, matrix: Matrix) -> bool:
