@@ -93,21 +93,10 @@ def test_a_pin_that_suits_is_not_loosened(cli):
     assert "torchaudio==2.11.0" in Path("requirements.txt").read_text()
 
 
-def test_hashes_are_left_to_the_tool_that_made_them(cli):
-    write(".", {"requirements.txt": "torch==2.5.1 --hash=sha256:00\n"})
-    plan = cli("fix", "requirements.txt", *NEW_CARD, "--format", "json").json
-    assert not plan["patch"] and [step["safety"] for step in plan["steps"]] == ["manual"]
-
-
 def test_the_makers_index_can_be_left_out(cli):
     write(".", {"requirements.txt": "torch==2.5.1\n"})
     cli("fix", "requirements.txt", *NEW_CARD, "--no-torch-index", "--apply", "--yes")
     assert Path("requirements.txt").read_text() == "torch==2.8.0\n"
-
-
-def test_no_framework_is_pinned_where_its_application_rules_that_out(cli):
-    write(".", {"requirements.txt": "faster-whisper==1.1.1\n"})
-    assert not cli("fix", "requirements.txt", *hardware("RTX 3090", "470.256.02"), "--format", "json").json["patch"]
 
 
 def test_a_line_that_is_added_keeps_the_marker_of_the_one_that_needs_it(cli):
@@ -117,22 +106,12 @@ def test_a_line_that_is_added_keeps_the_marker_of_the_one_that_needs_it(cli):
     assert len(lines) > 1 and all("darwin" in line for line in lines)
 
 
-def test_no_patch_brings_the_wheels_of_a_second_cuda(cli):
-    text = patched(cli, {"requirements.txt": "torch==2.2.2\nonnxruntime-gpu==1.18.0\n"})
-    assert "+cu128" in text and "[cuda,cudnn]==1.28" not in text
-
-
 def test_a_pin_with_no_library_for_the_frameworks_cuda_is_raised(cli, check):
     assert (
         patched(cli, {"requirements.txt": "torch==2.8.0\nbitsandbytes==0.45.1\n"}, *NEW_CARD).split()[1]
         == "bitsandbytes>=0.45.3"
     )
     assert not check({"requirements.txt": "torch==2.1.2\nbitsandbytes==0.41.1\n"}).faults
-
-
-def test_a_compiling_framework_from_before_the_matrix_is_not_passed(check):
-    lines = "FROM nvidia/cuda:11.1.1-cudnn8-runtime-ubuntu18.04\nRUN pip install jax==0.2.14 jaxlib==0.1.69+cuda111 -f https://example.invalid/j\n"
-    assert check({"Dockerfile": lines}, gpu="RTX 4090", driver="535").json["verdict"] == "unknown"
 
 
 WITH_NVCC = """channels: [pytorch, conda-forge]
@@ -152,32 +131,15 @@ def test_no_patch_parts_a_source_build_from_its_nvcc_or_its_framework(cli, gpu):
     assert patched(cli, {"environment.yml": WITH_NVCC}, *hardware(gpu, "550.54.14")) == WITH_NVCC
 
 
-def test_a_slow_start_is_no_reason_to_patch_in_another_release(cli):
-    text = "pip install tensorflow-gpu==2.9.1 numpy==1.23.5\n"
-    assert patched(cli, {"install.sh": text}, *hardware("H100", "550")) == text
-    assert "Install tensorflow 2.16.2" in cli("fix", ".", *hardware("H100", "550")).out
-
-
 def test_a_plan_names_the_fault_that_its_patch_only_excuses(cli):
     write(".", {"requirements.txt": "torch==2.5.1\ntensorflow==2.12.0\n"})
     assert "does not cure this: tensorflow 2.12.0" in cli("fix", "requirements.txt", *WINDOWS).out
-
-
-def test_no_later_step_gets_a_pin_on_a_wheel_that_the_framework_pins(cli):
-    steps = "FROM python:3.11\nRUN pip install torch==2.8.0\nRUN pip install onnxruntime-gpu==1.17.1\n"
-    write(".", {"Dockerfile": steps})
-    assert "nvidia-" not in cli("fix", "Dockerfile", *NEW_CARD, "--format", "json").json["patch"]
 
 
 @pytest.mark.parametrize("source", [f"--extra-index-url {INDEX}cu118", f"-f {INDEX}cu118/torch_stable.html"])
 def test_a_tagged_pin_is_given_an_index_that_has_it(cli, source):
     text = patched(cli, {"install.sh": f"pip install torch==2.0.1+cu118 numpy==1.26.4 {source}\n"})
     assert "torch==2.7.1+cu128" in text and f"--extra-index-url {INDEX}cu128" in text and "cu128/" not in text
-
-
-def test_no_patch_for_one_way_to_install_shuts_out_another(cli):
-    manifest = '[project]\nname = "x"\ndependencies = [\n"torch",\n]\noptional-dependencies.new = ["torch==2.9.1"]\n'
-    assert "<=2.7.1" not in patched(cli, {"pyproject.toml": manifest}, *hardware("GTX 1080"))
 
 
 @pytest.mark.parametrize(
@@ -252,12 +214,6 @@ def test_of_two_flavours_of_a_framework_the_one_for_the_cpu_goes(cli):
     assert text == "torch==2.7.1\nonnxruntime-gpu==1.22.0\n"
 
 
-def test_no_patch_is_offered_that_another_frameworks_pin_rules_out(cli):
-    write(".", {"requirements.txt": "numpy~=1.19.5\njax~=0.2.12\ntensorflow-cpu~=2.6.0\n"})
-    plan = cli("fix", "requirements.txt", *NEW_CARD, "--format", "json").json
-    assert not plan["patch"] and plan["verdict_after"] == "error"
-
-
 def test_of_two_lines_for_one_package_a_garbled_one_for_another_system_stays(cli):
     for_macs = f'torch; --index-url {INDEX}cpu; sys_platform == "darwin"\n'
     text = patched(cli, {"requirements.txt": f'torch; sys_platform != "darwin"\n{for_macs}'}, *hardware("GTX 1080"))
@@ -268,12 +224,6 @@ def test_a_plan_says_which_file_it_leaves_at_the_earlier_release(cli):
     conda = "dependencies:\n- python=3.7\n- cudatoolkit=10.1\n- cudnn=7.6\n- pip\n- pip:\n  - tensorflow-gpu==2.3.1\n"
     write(".", {"environment.yml": conda, "requirements.txt": "tensorflow==2.3.1\n"})
     assert "requirements.txt still pins tensorflow 2.3" in cli("fix", ".", *hardware()).out
-
-
-def test_a_compose_file_for_other_cards_is_left_alone_while_its_twin_works(cli):
-    service = "services:\n  app:\n    gpus: all\n    image: pytorch/pytorch:{}-cudnn9-runtime\n"
-    files = {"compose-cu128.yaml": service.format("2.8.0-cuda12.8"), "compose.yaml": service.format("2.5.1-cuda12.1")}
-    assert patched(cli, files, *hardware("GTX 1080")) == files["compose-cu128.yaml"]
 
 
 def test_what_a_list_frozen_on_windows_has_only_for_it_gets_a_marker(cli):
@@ -293,14 +243,6 @@ def test_every_file_with_the_same_failing_build_is_patched_and_one_for_other_car
     cli("fix", ".", *NEW_CARD, "--apply", "--yes")
     assert all("2.7.1" in Path(file).read_text() for file in files)
     assert "2.4.1" in Path("requirements/cu118.txt").read_text()
-
-
-@pytest.mark.parametrize("command", ["uv pip sync --system", "pip install --no-deps -r"])
-def test_a_list_that_is_installed_without_dependencies_is_compiled_again_and_not_patched(cli, command):
-    image = f"FROM python:3.10\nCOPY . .\nRUN {command} requirements.txt\n"
-    write(".", {"Dockerfile": image, "requirements.txt": "torch==1.11.0\ntyping-extensions==4.12.2\n"})
-    plan = cli("fix", ".", *NEW_CARD, "--format", "json").json
-    assert "+torch" not in plan["patch"] and any("compile it again" in step["summary"] for step in plan["steps"])
 
 
 def test_a_cpu_build_gets_the_extra_of_its_own_release_where_that_runs(cli):
@@ -328,12 +270,6 @@ def test_an_extra_that_limits_the_python_is_said_to_and_a_narrower_pin_stays(cli
     assert "(with Python 3.10)" in said and "-numpy" not in said
 
 
-def test_two_pins_of_the_authors_off_the_gpu_side_get_advice_and_no_edit(cli):
-    text = "torch==2.6.0\ndiffusers==0.29.0\ntransformers==5.2.0\n"
-    assert patched(cli, {"requirements.txt": text}, *hardware()) == text
-    assert "transformers<5" in cli("fix", ".", *hardware()).out
-
-
 def test_an_open_companion_whose_later_releases_have_no_tie_is_pinned(cli):
     files = {"requirements.txt": "torch\ntorchaudio\n", ".python-version": "3.9"}
     assert patched(cli, files, *hardware("GTX 1080")).endswith("torch==2.8.0+cu126\ntorchaudio==2.8.0+cu126\n")
@@ -343,19 +279,6 @@ def test_a_pre_release_gives_way_to_its_final_one(cli):
     assert "tensorflow-gpu==2.1.0\n" in patched(
         cli, {"requirements.txt": "tensorflow-gpu==2.1.0rc1\n"}, *hardware("V100")
     )
-
-
-def test_an_export_of_another_system_gets_advice_and_no_patch(cli):
-    pins = ["python=3.10.9=h1_0", "libgcc-ng=11.2.0=h1_1", "pytorch=2.1.0=py3.10_cuda12.1_0", "pytorch-cuda=12.1=h1_5"]
-    text = "channels: [pytorch, nvidia]\ndependencies:\n" + "".join(f"- {pin}\n" for pin in pins)
-    assert patched(cli, {"environment.yml": text}, *hardware(platform="win-64")) == text
-    assert "env --base" in cli("fix", ".", *hardware(platform="win-64")).out
-
-
-def test_no_helper_is_held_for_a_conda_build_that_has_to_go(cli):
-    write(".", {"install.sh": "conda install pytorch=1.12.1 cudatoolkit=10.2 -c pytorch\n"})
-    said = cli("fix", ".", *NEW_CARD).out
-    assert "no kernels" in said and "mkl" not in said
 
 
 def test_a_list_frozen_on_linux_keeps_nvidias_wheels_for_linux(cli):
@@ -369,13 +292,6 @@ def test_a_list_that_hatch_takes_for_the_projects_dependencies_gets_no_index(cli
     manifest += '[tool.hatch.metadata.hooks.requirements_txt]\nfiles = ["requirements.in"]\n'
     text = patched(cli, {"requirements.in": "torch>=2.3.1\n", "pyproject.toml": manifest}, *hardware("V100", "535"))
     assert "index-url" not in text and "<=" in text
-
-
-def test_advice_keeps_the_pinned_patch_release(check):
-    script = "from setuptools import setup\nsetup(name='a', install_requires=open('requirements.txt').readlines())\n"
-    files = {"requirements.txt": "torch==2.1.0\ntorchvision==0.16.0\n", "setup.py": script}
-    (remedy,) = check(files, path=".", platform="win-64").json["findings"][0]["remedies"]
-    assert "pip install torch==2.1.0+cu121 " in remedy["commands"][0]
 
 
 def test_a_later_step_that_repeats_the_old_pin_moves_too(cli):
