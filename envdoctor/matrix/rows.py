@@ -234,7 +234,7 @@ class SourceBuild(Row):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Removed(Row):
-    """Names that some releases of Python, or of a library with no file of its own, no longer have."""
+    """Names that some releases of Python or of a library no longer have."""
 
     package: str
     versions: str
