@@ -184,6 +184,7 @@ class Removal(Row):
     names: tuple[str, ...]
     since: str
     instead: str
+    without: str | None = None  # a keyword with which the call still works
 
     def applies_to(self, version: str | None) -> bool:
         return (*numbers(version), 99) >= numbers(self.since)

@@ -8,7 +8,17 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from envdoctor.matrix.package_rows import Build, CondaBuild, OpenedFile, Prebuilt, Release, Setting, Supply, ToolNeed
+from envdoctor.matrix.package_rows import (
+    Build,
+    CondaBuild,
+    OpenedFile,
+    Prebuilt,
+    Release,
+    Removal,
+    Setting,
+    Supply,
+    ToolNeed,
+)
 from envdoctor.matrix.rows import CompilerRange, KnownBug, LibraryName, Removed, SourceBuild
 from envdoctor.matrix.sections import Identity, Shipped
 
@@ -54,6 +64,7 @@ _BY_KEY = {
 _BY_TYPE: dict[Any, dict[str, str]] = {
     KnownBug: dict.fromkeys(("versions", "python", "cuda", "cc", "cudnn", "driver", "beside"), _SPECIFIER + "+"),
     SourceBuild: {"versions": _SPECIFIER + "+", "python": _SPECIFIER + "+", "builds_with": _PIN, "instead": _PIN},
+    Removal: {"without": r"\w+"},
     Removed: {"package": _PIP_NAME, "names": _MODULE},
     Build: {"name": _NAME},
     OpenedFile: {"name": _NAME},

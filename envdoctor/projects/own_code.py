@@ -34,14 +34,19 @@ class Loss:
     def summary(self) -> str:
         first, *others = self.uses
         more = f" and in {len(others)} more {'files' if others[1:] else 'file'}" if others else ""
-        return f"{self.profile.name} {self.version} has no {self.name}, which is used at {first.place}{more}"
+        lack = f"refuses {self.name} without {self.row.without}" if self.row.without else f"has no {self.name}"
+        return f"{self.profile.name} {self.version} {lack}, which is used at {first.place}{more}"
 
 
 def _losses(releases: Mapping[str, str], code: Code, catalog: Catalog) -> Iterator[Loss]:
     for profile in (profile for profile in catalog if profile.name in releases):
         version = releases[profile.name]
         for row in (row for row in profile.rows(Removal) if row.applies_to(version)):
-            yield from (Loss(profile, version, name, row, uses) for name in row.names if (uses := code.uses_of(name)))
+            yield from (
+                Loss(profile, version, name, row, uses)
+                for name in row.names
+                if (uses := code.uses_of(name, row.without))
+            )
 
 
 def _finding(loss: Loss, held: Held, facts: Snapshot, matrix: Matrix) -> Finding:
@@ -85,16 +90,17 @@ def unavailable(facts: Snapshot, code: Code, catalog: Catalog) -> Iterator[Findi
     rows = (row for profile in profiles for row in profile.rows(Unavailable) if _fails_here(row, facts))
     for row in rows:
         for name in row.names:
-            uses = code.uses_of(name)
-            if uses and uses[0].when < When.PERHAPS:
+            for use in code.uses_of(name)[:1]:
+                is_certain = use.when < When.PERHAPS
+                calls = "The code calls" if is_certain else f"Under some settings, {use.place} calls"
                 yield Finding(
                     cause=Cause.BUILD_SETUP,
-                    severity="warning",
-                    summary=f"The code calls {name}, which {row.effect}",
+                    severity="warning" if is_certain else "info",
+                    summary=f"{calls} {name}, which {row.effect}",
                     remedies=(Remedy(row.advice),),
                     message=row.message,
                     subject=name,
-                    location=uses[0].place,
+                    location=use.place,
                 )
 
 

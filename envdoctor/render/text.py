@@ -69,6 +69,9 @@ def headline(report: Report) -> str:
     if bugs and any(finding.cause in _CARD_IS_TOO_NEW for finding in report.findings):
         return f"GPU work may fail: {bugs[0].summary}."
     if report.facts.origin is Origin.PROJECT and first.severity == "warning" and first.cause in _STOP_A_PROJECT:
+        is_of_the_code = first.location and first.location.file.endswith(".py") and first.cause is Cause.BUILD_SETUP
+        if is_of_the_code and "." in (first.subject or ""):
+            return f"GPU work may fail: {first.summary}."
         return "The GPU builds suit this machine, but what these files name may fail to install or to import."
     if warnings := report.count("warning"):
         return f"Nothing stops GPU work, but see the {plural(warnings, 'warning').removeprefix('1 ')} below."

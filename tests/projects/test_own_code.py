@@ -134,3 +134,16 @@ def test_such_a_call_does_not_disqualify_the_readmes_way_to_a_gpu_build(check):
 def test_a_second_framework_that_no_file_names_is_listed_and_decides_nothing(check, file, count):
     result = check({"requirements.txt": "torch==2.8.0\n", file: "import onnxruntime"}, path=".")
     assert result.status == 0 and len(result.json["not_checked"]) == count
+
+
+@pytest.mark.parametrize(("arguments", "count"), [("x", 1), ("x, return_complex=False", 0)])
+def test_a_call_that_now_needs_a_keyword_is_named_only_without_it(check, arguments, count):
+    files = {"requirements.txt": "torch\n", "mel.py": f"import torch\ndef mel(x):\n    return torch.stft({arguments})"}
+    assert str(check(files, path=".").json["findings"]).count("refuses torch.stft without") == count
+
+
+@pytest.mark.parametrize(("folder", "is_told"), [("docker", True), ("another_project", False)])
+def test_the_code_is_read_where_its_only_install_files_have_a_folder_of_their_own(check, folder, is_told):
+    files = {f"{folder}/requirements.txt": "torch==2.7.1\n", "a.py": "import torch\nif FAST:\n    torch.compile(f)"}
+    findings = check(files, path=".", gpu="GTX 1080").json["findings"]
+    assert any("Under some settings, a.py:3" in each["summary"] for each in findings) == is_told

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envdoctor.disk import LOCAL_DISK
 from envdoctor.sources.project.kinds import Kind, kind_by_name, kind_by_text
@@ -26,6 +26,7 @@ _FOR_OTHER_PLATFORMS = {
     "linux-aarch64": {"win", "win64", "windows", "amd64", "x86"},
     "win-64": {"linux", "ubuntu", "wsl", "arm", "arm64", "aarch64"},
 }
+_HOLDS_INSTALL_FILES = re.compile(r"\.?(docker|containers?|conda|envs?|environments?|requirements|scripts)?")
 _MAIN_FILE = "requirements.txt"
 _USUAL_NAME = re.compile(
     r"requirements\.txt|(environment|env|conda)\.ya?ml|(docker|container)file|(docker-)?compose\.ya?ml|(install|setup)\.(sh|bat)"
@@ -99,6 +100,11 @@ def _is_for_others(relative: str, platform: str) -> bool:
     return bool(_words(relative) & (_FOR_OTHER_WORK | _FOR_OTHER_PLATFORMS[platform]))
 
 
+def _installs_the_whole(path: str, root: str) -> bool:
+    """Where no usual file does. Any other folder may be a project of its own."""
+    return bool(_HOLDS_INSTALL_FILES.fullmatch(os.path.dirname(os.path.relpath(path, root)).lower()))
+
+
 def python_files(root: str) -> Iterator[str]:
     """Without tests, examples and the like."""
     paths = (tidy(folder, name) for folder in _folders(root) for name in sorted(LOCAL_DISK.entries(folder)))
@@ -123,5 +129,7 @@ def discover(root: str, platform: str) -> tuple[list[Found], list[str]]:
                 may_add = kind is Kind.REQUIREMENTS and folder == root and not is_usual and _MAIN_FILE in names
                 main_file = tidy(root, _MAIN_FILE) if may_add else None
                 found.append(Found(path, kind, is_usual, main_file, root if is_usual else None))
+    if not any(each.is_usual and each.kind is not Kind.README for each in found):
+        found = [replace(each, project=root) if _installs_the_whole(each.path, root) else each for each in found]
     passed_over += [each.path for each in found[MAX_FILES:]]
     return sorted(found[:MAX_FILES], key=lambda each: list(Kind).index(each.kind)), passed_over

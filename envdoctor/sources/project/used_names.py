@@ -44,6 +44,7 @@ class Use:
 def _unguarded(module: ast.Module) -> Iterator[tuple[ast.AST, When]]:
     """Code that is written for several releases tries a name, or asks first."""
     waiting: list[tuple[ast.AST, When]] = [(module, When.ON_IMPORT)]
+    has_idle_annotations = _puts_off_annotations(module)
     while waiting:
         node, when = waiting.pop()
         if _has_a_fallback(node, when) or (isinstance(node, ast.If | ast.IfExp) and _asks_first(node.test)):
@@ -51,7 +52,14 @@ def _unguarded(module: ast.Module) -> Iterator[tuple[ast.AST, When]]:
         yield node, when
         decorators, inside = getattr(node, "decorator_list", ()), max(when, _DELAYS.get(type(node), When.ON_IMPORT))
         certain = {*decorators, *_either_way(node)}
-        waiting += [(each, when if each in certain else inside) for each in ast.iter_child_nodes(node)]
+        idle = [getattr(node, part, None) for part in ("annotation", "returns") if has_idle_annotations]
+        children = (each for each in ast.iter_child_nodes(node) if each not in idle)
+        waiting += [(each, when if each in certain else inside) for each in children]
+
+
+def _puts_off_annotations(module: ast.Module) -> bool:
+    futures = (each for each in module.body if isinstance(each, ast.ImportFrom) and each.module == "__future__")
+    return any(alias.name == "annotations" for each in futures for alias in each.names)
 
 
 def _either_way(node: ast.AST) -> list[ast.stmt]:
@@ -117,11 +125,10 @@ def _parsed(text: str) -> ast.Module:
 
 def _mentions(text: str, name: str) -> bool:
     """Far cheaper than parsing, which few files are worth."""
-    package, *below = name.split(".")
-    if not below:
+    if "." not in name:
         return f"import {name}" in text or f"from {name} " in text
     owner, last = name.split(".")[-2:]
-    if package not in text or last not in text:
+    if last not in text:
         return False
     owners = "|".join({owner, *re.findall(rf"{owner} as (\w+)", text)})
     return bool(re.search(rf"(?:{owners})\.{last}\b|{owner} import [\w\s,(]{{0,400}}\b{last}\b", text))
@@ -152,6 +159,7 @@ def _texts_in(root: str) -> dict[str, str]:
 class Code:
     root: str
     read: Callable[[str], Mapping[str, str]] = _texts_in  # the files below the root, each by its path
+    _paths: dict[str, list[str]] = field(default_factory=dict)
     _found: dict[str, list[Use]] = field(default_factory=dict)
     _parsed: dict[str, list[tuple[str, int, When]]] = field(default_factory=dict)
 
@@ -159,12 +167,24 @@ class Code:
     def _texts(self) -> Mapping[str, str]:
         return self.read(self.root)
 
-    def uses_of(self, name: str) -> list[Use]:
-        """One for each file; those that run on import come first."""
+    def uses_of(self, name: str, without: str | None = None) -> list[Use]:
+        """One for each file that lacks the word `without`; those that run on import come first."""
         if name not in self._found:
-            uses = filter(None, (self._use(path, name) for path, text in self._texts.items() if _mentions(text, name)))
+            uses = filter(
+                None,
+                (
+                    self._use(path, name)
+                    for path in self._naming(name.partition(".")[0])
+                    if _mentions(self._texts[path], name)
+                ),
+            )
             self._found[name] = sorted(uses, key=lambda use: use.when)
-        return self._found[name]
+        return [use for use in self._found[name] if not (without and without in self._texts[use.place.file])]
+
+    def _naming(self, package: str) -> list[str]:
+        if package not in self._paths:
+            self._paths[package] = [path for path, text in self._texts.items() if package in text]
+        return self._paths[package]
 
     def _use(self, path: str, name: str) -> Use | None:
         if path not in self._parsed and len(self._parsed) < _MOST_PARSED:
