@@ -58,6 +58,7 @@ class Outgrown:
         held = {entry.name for entry in self.draft.live() if entry.requirement and entry.requirement.is_capped}
         held = set() if self.draft.has_moved else {*map(self.matrix.catalog.family, held)}
         owners = {self.matrix.catalog.family(each.name): each for each in known if each.version}
+        owners |= {each.name: each for each in known if each.version and each.name in owners}  # before its parts
         return {name: each for name, each in owners.items() if name not in held}
 
     @cached_property
@@ -70,7 +71,9 @@ class Outgrown:
                 gone |= dict.fromkeys(row.names, _Gone(owners[row.package], row.versions.partition("-")[0]))
         for profile in (profile for profile in self.matrix.catalog if profile.name in owners):
             owner = owners[profile.name]
-            for removal in (each for each in profile.rows(Removal) if each.applies_to(owner.version)):
+            for removal in (
+                each for each in profile.rows(Removal) if each.applies_to(owner.version) and not each.without
+            ):
                 gone |= dict.fromkeys(removal.names, _Gone(owner, removal.since))
         words = {word.removeprefix("py") for each in self.solved.packages for word in each.name.split("-")}
         return {name: each for name, each in gone.items() if name not in words}
@@ -86,17 +89,30 @@ class Outgrown:
         releases = [*filter(is_readable, self.pip.releases(pins if self._gone else (), self._python))][:_MOST_PACKAGES]
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
             found = {
-                each: uses[0] for each, uses in zip(releases, pool.map(self._reliances, releases), strict=True) if uses
+                each: uses for each, uses in zip(releases, pool.map(self._reliances, releases), strict=True) if uses
             }
-        for release, use in found.items():
-            if use.stops_the_import:
-                yield from self._cure(release, use.name)
-        in_part = [f"{each.name} ({use.name})" for each, use in found.items() if not use.stops_the_import]
+        in_part = []
+        for release, uses in found.items():
+            grave = next(filter(self._is_grave, uses), None)
+            if grave and grave.stops_the_import:
+                yield from self._cure(release, grave.name)
+            elif grave and (pin := self._later_release(release)):
+                summary = (
+                    f"{release.name} {release.version} uses {grave.name}, which {self._gone[grave.name].place} lacks"
+                )
+                yield Fault(summary, pins=(pin,), stands_alone=True)
+            else:
+                in_part.append(f"{release.name} ({(grave or uses[0]).name})")
         if in_part and self.draft.has_moved:
             more = " and more" if len(in_part) > _NAMED_IN_A_WARNING else ""
             self.verdict.warnings.append(
                 f"Parts of these packages use a name that is now gone, and fail if your code reaches them: {', '.join(in_part[:_NAMED_IN_A_WARNING])}{more}."
             )
+
+    def _is_grave(self, use: Reliance) -> bool:
+        """A library's stray use of NumPy or Python seldom runs. Its use of the framework that we moved is its work."""
+        is_of_a_framework = self.matrix.catalog.identify(self._gone[use.name].owner.name) is not None
+        return use.stops_the_import or (is_of_a_framework and self.draft.has_moved)
 
     def _cure(self, release: Release, name: str) -> Iterator[Fault]:
         gone = self._gone[name]
@@ -131,13 +147,13 @@ class Outgrown:
         return bool(self._solved_with(cap))
 
     def _later_release(self, release: Release) -> str | None:
-        def imports(version: str) -> bool:
+        def is_sound(version: str) -> bool:
             later = self.pip.releases([f"{release.name}=={version}"], self._python)
             uses = self._reliances(later[0]) if later else None
-            return uses is not None and not any(use.stops_the_import for use in uses)
+            return uses is not None and not any(map(self._is_grave, uses))
 
         versions = self.pip.later_series(release.name, release.version, self._python)
-        first = bisect_left(versions, True, key=imports)
+        first = bisect_left(versions, True, key=is_sound)
         if first == len(versions):
             return None
         pin = f"{release.name}=={versions[first]}"

@@ -26,6 +26,7 @@ with_solvers = needs("micromamba")
         {"__init__.py": "from graphs.a import b", "a/__init__.py": "", "a/b.py": "from .. import c", "c.py": GCD},
         {"__init__.py": "import graphs.a.b", "a/__init__.py": GCD, "a/b.py": ""},
         {"__init__.py": "", "a.py": GCD},
+        {"__init__.py": "from __future__ import annotations\nimport fractions\nx: fractions.gcd"},
         {"__init__.py": "def f():\n from . import a", "a.py": GCD},
         {"__init__.py": "try:\n from . import a\nexcept ImportError:\n pass", "a.py": GCD},
         {"__init__.py": f"try:\n from math import gcd\nexcept ImportError:\n {GCD}"},
@@ -95,3 +96,10 @@ def test_a_helper_that_has_drifted_is_held_in_a_file_that_needs_no_move(mirror, 
     mirror.wheel("graphs 1.0", files={"graphs.py": "import pkg_resources"})
     result = solved(["python=3.12", *own_lines], FILE[1], **ADA)
     assert ("setuptools<82" in specs(result)) == is_changed == ("Unchanged" not in result.err)
+
+
+@with_solvers
+def test_a_library_whose_functions_use_what_the_moved_framework_lacks_rises(mirror, torch, solved):
+    mirror.wheel("graphs 1.0", files={"graphs.py": "import torch\ndef solve():\n return torch.rfft()"})
+    mirror.wheel("graphs 1.1", files={"graphs.py": ""})
+    assert "graphs==1.1" in specs(solved(*FILE, **BLACKWELL))
