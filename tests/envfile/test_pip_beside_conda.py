@@ -247,3 +247,12 @@ def test_nor_does_a_build_for_the_cpu(mirror, two_cudnns, solved, line):
     lines = ["python=3.12"], ["--extra-index-url https://download.pytorch.org/whl/cpu", line, "jax[cuda12]==0.6.2"]
     assert "Unchanged" in solved(*lines, **ADA).err
     assert "nvidia-cudnn-cu12==9.10.2.21" in specs(solved(*lines, gpu="GTX 1080", driver="580"))
+
+
+@needs("micromamba")
+def test_condas_ffmpeg_is_held_to_one_that_pips_decoder_has_a_library_for(mirror, solved):
+    for version in ("2.8.6", "8.0.1", "9.0.2"):
+        mirror.conda(f"ffmpeg {version} h0")
+    mirror.wheel("torch 2.9.1", *TORCH_NEEDS)
+    mirror.wheel("torchcodec 0.9.1")
+    assert "ffmpeg=8.0.1" in specs(solved(["python=3.12", "ffmpeg"], ["torch==2.9.1", "torchcodec==0.9.1"], **ADA))
