@@ -157,6 +157,10 @@ class Composer:
         started = time.monotonic()
         for candidate in self._candidates(draft):
             if flawed and time.monotonic() - started >= _SECONDS_FOR_A_BETTER_ONE:
+                untried = " ".join(f"{name}=={new.version}" for name, new in candidate.frameworks.items())
+                flawed[0].warnings.append(
+                    f"The search for a build with no known bug ran out of time. Next would be: envdoctor env {untried} --base FILE"
+                )
                 break
             if flawed and self._steps_back(candidate):
                 continue
