@@ -136,3 +136,9 @@ def test_a_patch_for_pip_takes_uvs_index_along(cli):
     write(".", FOR_UV | {"Dockerfile": image})
     cli("fix", "Dockerfile", *NEW_CARD, "--apply", "--yes")
     assert f'url = "{INDEX}cu128"' in Path("pyproject.toml").read_text()
+
+
+def test_what_a_readme_uninstalls_first_is_gone(check):
+    commands = "pip install -r requirements.txt\npip uninstall torch torchaudio -y\npip install torch==2.5.1\n"
+    files = {"README.md": commands, "requirements.txt": "torch==2.7.1\ntorchaudio==2.7.1\n"}
+    assert check(files, path=".").faults == []

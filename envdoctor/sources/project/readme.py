@@ -21,6 +21,8 @@ _COMMAND = re.compile(
     r"(?:^[ \t]{0,20}(?:[$>!%] ?)?|`)((?:(?:python3? -m |uv )?pip3?|conda|mamba|micromamba) install (?:\\\n|[^`\n]){1,2000})",
     re.M,
 )
+_REMOVAL = re.compile(r"^[ \t]{0,20}(?:[$>!%] ?)?((?:python3? -m |uv )?pip3? uninstall [^`\n]{1,500})", re.M)
+_NEAR = 400  # characters between a removal and the install that it clears the way for
 _OF_THE_PROJECT = re.compile(r".*pip3? install (-r requirements\.txt|(-e )?\.)\s*(#.*)?")
 NEW_ENVIRONMENT = re.compile(
     r"(?:(?:conda|mamba) create .{0,200}?python ?==? ?|uv venv .{0,200}?(?:--python|-p)[ =])(3\.\d+)"
@@ -86,7 +88,8 @@ def read_readme(context: Context, path: str) -> list[Setup]:
     for found in commands or (own[:1] if _has_sources_that_pip_ignores(context, path) else ()):
         shell = Shell(Workbench(context, bases=context.tree.upwards(folder_of(path))))
         created = _environment_before(found, context, path)
-        for command in sorted({*created, found, *own}, key=re.Match.start):
+        removals = _REMOVAL.finditer(text, max(found.start() - _NEAR, 0), found.start())
+        for command in sorted({*created, *removals, found, *own}, key=re.Match.start):
             _run(shell, path, command)
         pythons = [f"=={python}.*" for python in NEW_ENVIRONMENT.findall(text, 0, found.start()) if not created]
         steps, is_optional = tuple(shell.bench.steps), bool(setups)
