@@ -119,7 +119,10 @@ class Catalog:
         """By its name or its tag, a requirement is for a GPU, and nothing here can judge it."""
         name = name_of(spec)
         is_named_so = _FOR_A_GPU.match(spec) and not self.is_listed(name)
-        return bool(is_named_so or name in self._undescribed) and not self.identify(name)
+        return self.is_undescribed(name) or bool(is_named_so and not self.identify(name))
+
+    def is_undescribed(self, name: str) -> bool:
+        return name in self._undescribed and not self.identify(name)
 
     @cached_property
     def _undescribed(self) -> frozenset[str]:

@@ -157,3 +157,9 @@ def test_where_no_file_can_name_an_index_the_build_is_installed_first(cli):
 def test_an_image_that_installs_the_projects_published_release_is_not_passed(check):
     steps = 'FROM nvidia/cuda:12.4.1-base-ubuntu22.04\nRUN pip install "My_Lab[gpu]"'
     assert check({"Dockerfile": steps, "pyproject.toml": '[project]\nname = "my-lab"\n'}).status == 3
+
+
+def test_a_locks_gpu_package_that_the_matrix_cannot_judge_is_listed(check):
+    entry = '[[package]]\nname = "{}"\nversion = "{}"\nsource = {{ registry = "https://example.invalid" }}\n'
+    result = check({"uv.lock": "version = 1\n" + entry.format("torch", "2.8.0") + entry.format("kernels", "0.11.7")})
+    assert result.status == 0 and "kernels" in result.json["not_checked"][0]["what"]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from envdoctor.matrix import Matrix
+from envdoctor.matrix.catalog import UNLISTED
 from envdoctor.matrix.rows import Dependencies
 from envdoctor.model import arch
 from envdoctor.model.containers import Compilation
@@ -75,6 +76,7 @@ class Folding:
             contents.locked_for = step.other_platforms
             for each in step.packages:
                 contents.put(Held(as_solved(each.package, catalog), Word(each.package.name, each.place), step))
+            contents.gaps += (s.Unfollowed(word.text, UNLISTED, word.place, "no") for word in step.undescribed)
             self._note_tools(contents, ())
         elif isinstance(step, s.Uninstall):
             contents.held = {name: held for name, held in contents.held.items() if name not in step.names}

@@ -21,6 +21,7 @@ from envdoctor.sources.project.markers import admitted_pythons, holds, nearest_p
 from envdoctor.sources.project.pyproject import MAX_VARIANTS
 from envdoctor.sources.project.steps import Locked, LockedPackage, LockTool, Setup
 from envdoctor.sources.project.tree import MAX_LOCK_BYTES, Context, listed, table
+from envdoctor.sources.project.words import Word
 
 _HEADING = re.compile(r"^[ \t]*\[\[packages?\]\]", re.M)
 _FILE_LINE = re.compile(r"^(?:[ \t]+\{ ?(?:url|file) = .*\},?|sdist = \{.*\}|wheels = \[\{.*\}\])$", re.M)
@@ -101,7 +102,7 @@ def open_lock(context: Context, path: str) -> tuple[Lock, InstallTarget]:
 
 
 def locked(context: Context, path: str, tool: LockTool, entries: Iterable[Entry]) -> Locked:
-    catalog = context.catalog
+    catalog, entries = context.catalog, list(entries)
     chosen = {
         entry.name: entry
         for entry in entries
@@ -111,7 +112,8 @@ def locked(context: Context, path: str, tool: LockTool, entries: Iterable[Entry]
     forecast = Forecast(Declaration(pip=lines), InstallTarget(context.platform), catalog)
     plain = {name: _package(entry, chosen, forecast) for name, entry in chosen.items()}
     packages = (LockedPackage(_tied(plain[name], plain, catalog), entry.place) for name, entry in chosen.items())
-    return Locked(Location(path, 1), tool, tuple(packages))
+    unlisted = (Word(each.name, each.place) for each in entries if catalog.is_undescribed(each.name))
+    return Locked(Location(path, 1), tool, tuple(packages), undescribed=tuple(dict.fromkeys(unlisted)))
 
 
 def _tied(package: Package, beside: dict[str, Package], catalog: Catalog) -> Package:

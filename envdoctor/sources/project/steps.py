@@ -66,6 +66,7 @@ class Locked:
     tool: LockTool
     packages: tuple[LockedPackage, ...]
     other_platforms: tuple[str, ...] = ()  # all that it has, if ours is not among them
+    undescribed: tuple[Word, ...] = ()  # its GPU packages that the matrix cannot judge
 
 
 @dataclass(frozen=True)
