@@ -57,6 +57,15 @@ def _is_held_within(own: Requirement, cap: Requirement) -> bool:
     )
 
 
+def _with_floors_of(own: Requirement, cap: Requirement) -> Requirement:
+    """A bare cap would drop the authors' lower bound."""
+    is_only_a_cap = cap.clauses and all(sign[0] == "<" for sign, _ in cap.clauses)
+    if not is_only_a_cap or own.name != cap.name or _is_held_within(own, cap):
+        return cap
+    floors = [floor for floor in own.floors if satisfies(cap.likely_version, floor)]
+    return replace(cap, specifier=",".join([*floors, cap.specifier]))
+
+
 @dataclass
 class PipEdit:
     rewriting: Rewriting
@@ -304,6 +313,7 @@ class PipEdit:
             pin, keeps_tags = cap, False
         if not (held and line and own):
             return (is_companion and not self._would_be_orphaned(pin)) or self._new.add_line(spec_of(pin))
+        pin = _with_floors_of(own, pin)
         old_tag = (own.exact or "").partition("+")[2]
         suits_already = not own.specifier or (own.exact and not (pin.exact or old_tag) and pin.accepts(own.exact))
         if (is_companion and suits_already) or _is_held_within(own, pin):
