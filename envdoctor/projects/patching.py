@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from envdoctor.files import InputError
 from envdoctor.matrix import Matrix
@@ -236,8 +237,12 @@ class Patcher:
         return None
 
     def _texts(self, judged: Judged, finding: Finding, tree: Tree) -> Iterator[tuple[str, dict[str, str]]]:
-        cures = Cures(judged, finding, self.examiner.matrix, tree.as_read, self.examiner.may_use_own_indexes)
-        for summary, rewrite in cures:
+        setting = (self.examiner.matrix, tree.as_read, self.examiner.may_use_own_indexes)
+        cures = (
+            Cures(own, fault, *setting)
+            for own, fault in (*self._as_predicted(judged, finding, tree), (judged, finding))
+        )
+        for summary, rewrite in chain.from_iterable(cures):
             rewriting = Rewriting(tree)
             if rewrite(rewriting) and rewriting.texts:
                 yield summary, rewriting.texts
@@ -246,6 +251,11 @@ class Patcher:
         if is_condas and path.endswith((".yml", ".yaml")) and is_inside(path, tree.root) and self.tries_left > 0:
             text = repaired(path, tree, judged.report.facts, self.examiner.matrix)
             yield from [("Take the nearest builds that suit this machine", {path: text})] if text else []
+
+    def _as_predicted(self, judged: Judged, finding: Finding, tree: Tree) -> list[tuple[Judged, Finding]]:
+        """The same fault with no solver. Its cures keep to the file's own lines, and not to one solution of them."""
+        offline = self.judged_again(judged, tree) if self.examiner.resolver else None
+        return [(offline, each) for each in offline.report.findings if _key(each) == _key(finding)] if offline else []
 
     def _tried(self, judged: Judged, finding: Finding, tree: Tree) -> Iterator[Patched]:
         """The edits after which the finding is gone."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.causes import Cause
@@ -76,6 +77,13 @@ def _faults(survey: Survey, also: Collection[str] = ()) -> list[tuple[Judged, Fi
     setups = [*survey.deciding, *(each for each in survey.setups if each.label in also)]
     faults = [(each, finding) for each in setups for finding in each.report.findings]
     return sorted((each for each in faults if each[1].severity != "info"), key=lambda each: _urgency(each[1]))
+
+
+def _of_other_solutions(survey: Survey, examiner: Examiner) -> Iterator[tuple[Judged, Finding]]:
+    """The solver shows one solution, and an installer may find another. So a patched file gets the predicted caps too."""
+    if examiner.resolver and survey.part.tree.edited:
+        predicted = _faults(Survey.of(survey.part, replace(examiner, resolver=None)))
+        yield from (each for each in predicted if each[1].cause is Cause.PACKAGE_MISMATCH)
 
 
 def _urgency(finding: Finding) -> tuple[bool, bool]:
@@ -156,7 +164,7 @@ def _patch_part(path: str, tree: Tree, patcher: Patcher, steps: list[Step]) -> S
         survey = Survey.of(read_part(path, examiner, tree), examiner)
         patcher.neighbours = survey.setups
         alike |= {each.label for each in failing_alike(survey.deciding, survey.setups)}
-        for judged, finding in _faults(survey, alike):
+        for judged, finding in chain(_faults(survey, alike), _of_other_solutions(survey, examiner)):
             key = (judged.label, finding.cause, finding.subject)
             if key in tried or not is_worth_a_patch(finding, judged) or len(steps) >= _MOST_STEPS:
                 continue

@@ -118,3 +118,27 @@ def test_pins_that_rule_each_other_out_are_an_error_and_a_patch_raises_one(mirro
     assert cli("check", *words).status == 1
     cli("fix", *words, "--apply", "--yes")
     assert Path("requirements.txt").read_text().endswith("speech==1.1\n")
+
+
+def test_a_cap_keeps_the_floor_of_its_line(mirror, cli):
+    mirror.wheel("torch 2.8.0", *TORCH_NEEDS)
+    for release in ("numpy 1.26.4", "numpy 2.2.6"):
+        mirror.wheel(release)
+    mirror.wheel("onnxruntime 1.16.3", "numpy")
+    Path("requirements.txt").write_text("torch==2.8.0\nonnxruntime==1.16.3\nnumpy>=1.20\n")
+    Path(".python-version").write_text("3.11")
+    cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
+    assert Path("requirements.txt").read_text().endswith("\nnumpy>=1.20,<2\n")
+
+
+def test_a_patch_holds_a_helper_that_only_the_solvers_own_choice_holds(mirror, cli):
+    for release in ("torch 2.5.1", "torch 2.8.0"):
+        mirror.wheel(release, *TORCH_NEEDS)
+    for release in ("numpy 1.26.4", "numpy 2.2.6", "trainer 1.0"):
+        mirror.wheel(release)
+    mirror.wheel("trainer 2.0", "numpy<2")
+    mirror.wheel("onnxruntime 1.16.3", "numpy")
+    Path("requirements.txt").write_text("trainer\ntorch==2.5.1\nonnxruntime==1.16.3\n")
+    Path(".python-version").write_text("3.11")
+    cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
+    assert {"numpy<2", "torch==2.8.0"} <= {*Path("requirements.txt").read_text().split()}
