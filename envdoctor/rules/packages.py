@@ -67,7 +67,7 @@ def _cpu_build(case: Case, package: Package, profile: PackageProfile) -> Finding
 
 def _not_on_windows(case: Case, package: Package, profile: PackageProfile) -> Finding:
     summary = f"{package.label} cannot use a GPU on native Windows"
-    in_wsl = f"Run {profile.name} inside WSL2, where the Linux build uses the same Windows driver"
+    in_wsl = f"Run {profile.name} inside WSL2, where its Linux build for CUDA uses the same Windows driver, and check it again there"
     remedies = [Remedy(in_wsl, commands=("wsl --install",))]
     installable = (build for build in profile.builds("win-64") if build.pin)
     if last := max(installable, key=lambda build: numbers(build.pin), default=None):
