@@ -71,42 +71,40 @@ class Outgrown:
                 gone |= dict.fromkeys(row.names, _Gone(owners[row.package], row.versions.partition("-")[0]))
         for profile in (profile for profile in self.matrix.catalog if profile.name in owners):
             owner = owners[profile.name]
-            for removal in (
-                each for each in profile.rows(Removal) if each.applies_to(owner.version) and not each.without
-            ):
-                gone |= dict.fromkeys(removal.names, _Gone(owner, removal.since))
+            for removal in profile.rows(Removal):
+                if removal.applies_to(owner.version) and not removal.without:
+                    gone |= dict.fromkeys(removal.names, _Gone(owner, removal.since))
         words = {word.removeprefix("py") for each in self.solved.packages for word in each.name.split("-")}
         return {name: each for name, each in gone.items() if name not in words}
 
     def _reliances(self, release: Release) -> list[Reliance] | None:
         return reliances(release, tuple(name for name, each in self._gone.items() if each.owner.name != release.name))
 
-    def faults(self) -> Iterator[Fault]:
+    def _releases(self) -> list[Release]:
+        """Of the lines that pip installs and that no rule describes."""
         versions = {each.name: each.version for each in (*self.solved.packages, *self.solved.built)}
         kept = {each.name for each in self.by_conda if each.version == versions.get(each.name)}
         lines = dict.fromkeys(e.name for e in self.draft.live(Section.PIP) if e.name in versions.keys() - kept)
         pins = [f"{name}=={public(versions[name])}" for name in lines if not self.matrix.catalog.identify(name)]
-        releases = [*filter(is_readable, self.pip.releases(pins if self._gone else (), self._python))][:_MOST_PACKAGES]
+        return [*filter(is_readable, self.pip.releases(pins, self._python))][:_MOST_PACKAGES]
+
+    def faults(self) -> Iterator[Fault]:
+        releases, in_part = self._releases() if self._gone else [], []
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-            found = {
-                each: uses for each, uses in zip(releases, pool.map(self._reliances, releases), strict=True) if uses
-            }
-        in_part = []
-        for release, uses in found.items():
-            grave = next(filter(self._is_grave, uses), None)
+            found = list(pool.map(self._reliances, releases))
+        for release, uses in zip(releases, found, strict=True):
+            grave = next(filter(self._is_grave, uses or ()), None)
             if grave and grave.stops_the_import:
                 yield from self._cure(release, grave.name)
             elif grave and (pin := self._later_release(release)):
-                summary = (
-                    f"{release.name} {release.version} uses {grave.name}, which {self._gone[grave.name].place} lacks"
-                )
-                yield Fault(summary, pins=(pin,), stands_alone=True)
-            else:
+                lack = f"{grave.name}, which {self._gone[grave.name].place} lacks"
+                yield Fault(f"{release.name} {release.version} uses {lack}", pins=(pin,), stands_alone=True)
+            elif uses:
                 in_part.append(f"{release.name} ({(grave or uses[0]).name})")
         if in_part and self.draft.has_moved:
-            more = " and more" if len(in_part) > _NAMED_IN_A_WARNING else ""
+            listed = ", ".join(in_part[:_NAMED_IN_A_WARNING]) + (" and more" if in_part[_NAMED_IN_A_WARNING:] else "")
             self.verdict.warnings.append(
-                f"Parts of these packages use a name that is now gone, and fail if your code reaches them: {', '.join(in_part[:_NAMED_IN_A_WARNING])}{more}."
+                f"Parts of these packages use a name that is now gone, and fail if your code reaches them: {listed}."
             )
 
     def _is_grave(self, use: Reliance) -> bool:
@@ -126,7 +124,9 @@ class Outgrown:
         elif self.draft.is_changed and (pin := self._later_release(release)):
             yield Fault(summary, pins=(pin,), stands_alone=True)
         else:
-            self.verdict.warnings.append(f"{summary}, so its import will fail.")
+            is_open = self.matrix.catalog.identify(gone.owner.name) and not self.draft.has_moved
+            advice = f' For an earlier one: envdoctor env "{cap}" --base FILE' if is_open else ""
+            self.verdict.warnings.append(f"{summary}, so its import will fail.{advice}")
 
     def _solved_with(self, pin: str, instead_of: str | None = None) -> list[Package]:
         """Empty unless that gets a wheel, and the rules find nothing wrong with the outcome."""

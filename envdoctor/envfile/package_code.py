@@ -33,7 +33,7 @@ def _with_parents(name: str) -> Iterator[str]:
 
 
 def _run_on_import(distribution: str, texts: Mapping[str, str]) -> set[str]:
-    """The files that importing its main module runs. None, where it is not plain which module that is."""
+    """The files that importing its main module runs. Empty where it is not plain which module that is."""
     paths = {_module_of(path): path for path in texts}
     tops = [module for module in paths if "." not in module]
     waiting = tops if len(tops) == 1 else [module for module in tops if normalise(module) == distribution]
