@@ -18,7 +18,7 @@ class Poetry(ProjectInstaller):
 
     def lock_commands(self, change: Change, environment: Environment) -> list[Command]:
         poetry = ["poetry", "--no-interaction", "--project", self.folder]
-        pins = [(pin, line) for pin in change.install for line in self.places_for(pin, change)]
+        pins = self.new_lines(change)
         stale = [line for _, line in pins if line.source and not change.index]
         removals = [
             ([*poetry, "remove", "--lock", *_group(line)], line.name) for line in (*self.dropped_lines(change), *stale)

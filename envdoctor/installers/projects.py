@@ -59,6 +59,24 @@ class ProjectInstaller(Installer):
     def dropped_lines(self, change: Change) -> Iterator[Declaration]:
         return (line for name in self.dropped(change) for line in self.project.declarations(name))
 
+    def new_lines(self, change: Change) -> list[tuple[str, Declaration]]:
+        """Each pin with its place. Where a flavour leaves the main list, no install is left with neither."""
+        lines = [(pin, line) for pin in change.install for line in self.places_for(pin, change)]
+        heir, limits = next(iter((*change.install, *change.reinstall)), None), self.python_limits(change)
+        for old in self.dropped_lines(change):
+            if not heir or old.section is not Section.MAIN or old.name.startswith("nvidia-"):
+                continue
+            places = [*self.project.declarations(name_of(heir)), *(line for pin, line in lines if pin == heir)]
+            in_main = [line for line in places if line.section is Section.MAIN]
+            if not in_main:
+                lines.append(
+                    (heir, Declaration(name_of(heir), marker=_all_of(old.marker or self.this_system, *limits)))
+                )
+            if not (old.marker or any(line in self.project.declared for line in in_main)):
+                elsewhere = " or ".join(map(_opposite, (self.this_system, *limits)))
+                lines.append((old.name + old.specifier, replace(old, marker=elsewhere, source=None)))
+        return lines
+
     def places_for(self, pin: str, change: Change) -> list[Declaration]:
         """Each with the marker that it is to have."""
         limits = self.python_limits(change)
@@ -95,6 +113,11 @@ class ProjectInstaller(Installer):
     def append(self, lines: list[str], environment: Environment) -> Command:
         """For the tables that the tool has no command to write."""
         return [environment.python or "python", "-c", _APPEND, self.project.manifest, *lines]
+
+
+def _opposite(marker: str) -> str:
+    name, sign, value = marker.split()
+    return " ".join((name, {"==": "!=", ">=": "<", "<": ">="}[sign], value))
 
 
 def _all_of(own: str | None, *more: str) -> str | None:

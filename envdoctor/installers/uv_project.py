@@ -29,11 +29,15 @@ class UvProject(ProjectInstaller):
 
     def _declare(self, change: Change, environment: Environment) -> list[Command]:
         """--frozen, as only the last state need be solvable."""
-        pins = [(Requirement.parse(pin), line) for pin in change.install for line in self.places_for(pin, change)]
+        pins = [(Requirement.parse(pin), line) for pin, line in self.new_lines(change)]
         # `uv add` keeps a line's old source and old extras, and the whole line if its marker is another.
-        stale = [line for pin, line in pins if line.source or (pin.extras and set(line.extras) - set(pin.extras))]
-        if self.python_limits(change):
-            stale = [line for pin, line in pins if self.project.declarations(pin.name)]
+        is_narrowed = bool(self.python_limits(change))
+        stale = [
+            line
+            for pin in map(Requirement.parse, change.install)
+            for line in self.project.declarations(pin.name)
+            if is_narrowed or line.source or (pin.extras and set(line.extras) - set(pin.extras))
+        ]
         commands = grouped([(self._edit("remove", line), line.name) for line in (*self.dropped_lines(change), *stale)])
         commands += grouped([(self._edit("add", line), _text(pin, line)) for pin, line in pins])
         if tables := self._tables(change):

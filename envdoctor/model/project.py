@@ -30,6 +30,7 @@ class Declaration:
     conda: bool = False
     # Where it comes from, if the manifest says. "several" depend on the system or the extra, and are the user's to edit.
     source: Literal["one", "several"] | None = None
+    specifier: str = ""
 
 
 @dataclass(frozen=True)

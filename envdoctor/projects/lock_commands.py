@@ -100,6 +100,8 @@ def by_its_tool(remedy: Remedy, lock: Locked, facts: Snapshot, matrix: Matrix) -
     summary = (
         f"{remedy.summary}. These commands are for this system, and no solver has tried them: commit the manifest first"
     )
+    if limits := installer.python_limits(change):
+        summary += f". It has builds only where {' and '.join(limits)}, so narrow the project's own range too"
     had_a_source = any(line.source for pin in change.install for line in project.declarations(name_of(pin)))
     if lock.tool == "uv" and had_a_source and not change.index:
         summary += ". They drop its source, so Windows then gets the default index's build, which may be for the CPU"

@@ -143,6 +143,14 @@ def test_uv_does_not_bring_back_a_twin_that_another_package_asks_for(uv):
     assert "onnxruntime==" not in run("uv", "pip", "freeze")
 
 
+@pytest.mark.parametrize("extra", ["", '[project.optional-dependencies]\ngpu = ["onnxruntime-gpu"]'])
+def test_no_install_is_left_without_a_flavour_that_the_main_list_had(uv, extra):
+    uv(f'dependencies = ["onnxruntime>=1.20"]\n{extra}')
+    paste(Change("pip", ("onnxruntime-gpu==1.23.0",), remove=("onnxruntime",)))
+    assert run("uv", "run", "--exact", "python", "-c", "import onnxruntime") == "onnxruntime_gpu"
+    assert "onnxruntime==1.23.0 ; sys_platform != 'linux'" in run("uv", "export", "--no-hashes")
+
+
 def test_sources_that_depend_on_the_system_are_left_to_the_user(uv, cli, index):
     uv(f'''dependencies = ["torch"]
 [tool.uv.sources]

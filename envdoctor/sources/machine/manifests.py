@@ -164,7 +164,8 @@ class _Manifest:
                 continue
             requirement = Requirement.parse_or_none(line)
             if requirement and self._holds(requirement.marker):
-                yield Declaration(requirement.name, section, group, requirement.extras, requirement.marker)
+                own = Declaration(requirement.name, section, group, requirement.extras, requirement.marker)
+                yield replace(own, specifier=requirement.specifier)
 
     def _holds(self, marker: object) -> bool:
         requirement = Requirement.parse_or_none(f"any; {marker}") if marker else None
