@@ -87,6 +87,19 @@ def _settles_the_framework(each: Judged, catalog: Catalog) -> bool:
     return has_one and not is_incidental(each) and each.reading.found.kind not in _CONTAINERS
 
 
+def _are_of_side_projects(settling: Sequence[Judged], readmes: Sequence[Reading], examiner: Examiner) -> bool:
+    """They lie in folders of their own, and the README installs another framework than any of them."""
+
+    def mains(judged: Iterable[Judged]) -> set[str]:
+        packages = (package for each in judged for package in each.report.facts.packages)
+        return {profile.name for profile in examiner.matrix.catalog.profiles_of(packages) if profile.is_main_framework}
+
+    tops = {folder_of(reading.found.path) for reading in readmes}
+    if any(each.reading.found.project or folder_of(each.reading.found.path) in tops for each in settling):
+        return False
+    return bool(mains(each for reading in readmes for each in examiner.judge_all(reading)) - mains(settling))
+
+
 @dataclass
 class Survey:
     """A part, judged."""
@@ -100,7 +113,8 @@ class Survey:
         readmes = [reading for reading in part.readings if reading.found.kind is Kind.README]
         files = [reading for reading in part.readings if reading.found.kind is not Kind.README]
         judged = [each for reading in files for each in examiner.judge_all(reading)]
-        is_settled = any(_settles_the_framework(each, examiner.matrix.catalog) for each in judged)
+        settling = [each for each in judged if _settles_the_framework(each, examiner.matrix.catalog)]
+        is_settled = bool(settling) and not _are_of_side_projects(settling, readmes, examiner)
         readmes = [reading for reading in readmes if reading.followed or not is_settled]
         told = [each for reading in readmes for each in examiner.judge_all(reading)]
         if is_settled:

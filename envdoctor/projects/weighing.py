@@ -137,6 +137,13 @@ def _twin_of(spare: Judged, working: Sequence[Judged]) -> Judged | None:
     return next(twins, None)
 
 
+def _is_a_side_project(each: Judged, judged: Sequence[Judged]) -> bool:
+    """It lies in a folder of its own, and the README above it installs another framework."""
+    told = (other for other in judged if other.reading.found.kind is Kind.README and _depth(other) < _depth(each))
+    frameworks = frozenset[str]().union(*map(_frameworks, told))
+    return bool(frameworks and _frameworks(each)) and not (each.reading.found.project or frameworks & _frameworks(each))
+
+
 def deciding(judged: Sequence[Judged]) -> list[Judged]:
     """From distinct setups. The faults of one that nobody has to use become warnings."""
     if any(map(_is_promising, judged)):
@@ -155,6 +162,7 @@ def deciding(judged: Sequence[Judged]) -> list[Judged]:
             each.reading is not best.reading for each in others
         )
         is_spare = not _works(best) and others and (all(map(_is_optional, members)) or is_doubt_elsewhere)
+        is_spare = is_spare or _is_a_side_project(best, judged)
         chosen.append(_softened(best, _twin_of(best, others)) if is_spare else best)
         if _works(best):
             chosen += [_softened(each, best) for each in usual if each.report.count("error")]

@@ -142,3 +142,11 @@ def test_what_a_readme_uninstalls_first_is_gone(check):
     commands = "pip install -r requirements.txt\npip uninstall torch torchaudio -y\npip install torch==2.5.1\n"
     files = {"README.md": commands, "requirements.txt": "torch==2.7.1\ntorchaudio==2.7.1\n"}
     assert check(files, path=".").faults == []
+
+
+def test_a_side_projects_framework_does_not_hide_the_one_that_the_readme_installs(check):
+    files = {"README.md": 'pip install "jax[cuda12]==0.6.2"\n', "robot/models/requirements.txt": "torch==1.10.0\n"}
+    result = check(files, path=".")
+    assert result.status == 0 and result.faults == [("warning", "no-kernel-for-gpu")]
+    assert check(files, path=".", platform="win-64").status == 1
+    assert check({"README.md": 'pip install "jax[cuda11_cudnn82]==0.4.3"\n'}, path=".").status == 3
