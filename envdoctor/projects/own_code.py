@@ -108,9 +108,10 @@ def imported_unnamed(code: Code, installed: Sequence[Package], catalog: Catalog)
     """Its README leaves that to the reader. Beside a main framework, another may well come with some package."""
     brought = set(catalog.profiles_of(installed))
     has_a_main_one = any(profile.is_main_framework for profile in brought)
+    has_any = any(profile.role is Role.FRAMEWORK for profile in brought)
     for profile in (each for each in catalog.with_role(Role.FRAMEWORK) if each not in brought):
         is_needed = profile.is_main_framework and not has_a_main_one
-        if place := code.first_import(profile.module, with_side_work=is_needed):
+        if place := code.first_import(profile.module, with_side_work=is_needed and not has_any):
             why = f"{place} imports it, and no file names it. `envdoctor env {profile.name}` chooses one"
             yield NotChecked(f"which build of {profile.name} it gets", why, blocks_verdict=is_needed)
 

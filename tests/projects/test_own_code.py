@@ -147,3 +147,8 @@ def test_the_code_is_read_where_its_only_install_files_have_a_folder_of_their_ow
     files = {f"{folder}/requirements.txt": "torch==2.7.1\n", "a.py": "import torch\nif FAST:\n    torch.compile(f)"}
     findings = check(files, path=".", gpu="GTX 1080").json["findings"]
     assert any("Under some settings, a.py:3" in each["summary"] for each in findings) == is_told
+
+
+def test_an_exporters_import_decides_nothing_where_the_files_name_a_framework(check):
+    result = check({"requirements.txt": "onnxruntime-gpu\n", "scripts/export.py": "import torch"}, path=".")
+    assert result.json["not_checked"] == []
