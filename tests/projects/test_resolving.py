@@ -142,3 +142,13 @@ def test_a_patch_holds_a_helper_that_only_the_solvers_own_choice_holds(mirror, c
     Path(".python-version").write_text("3.11")
     cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
     assert {"numpy<2", "torch==2.8.0"} <= {*Path("requirements.txt").read_text().split()}
+
+
+def test_the_numpy_that_an_images_framework_came_with_stays(mirror, cli):
+    for release in ("numpy 1.26.0", "numpy 2.2.6"):
+        mirror.wheel(release)
+    mirror.wheel("audio 1.0", "numpy")
+    Path("Dockerfile").write_text("FROM tensorflow/tensorflow:2.17.0-gpu\nRUN pip install audio\n")
+    assert (
+        cli("check", "Dockerfile", *hardware(), "--resolve", "--default-indexes-only", "--format", "json").faults == []
+    )

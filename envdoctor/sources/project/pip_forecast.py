@@ -105,6 +105,7 @@ class PipForecast:
             if pick.version and self.asked.index_of(name)
         ]
         as_published = [replace(p, version=public(p.version)) if "+" in (p.version or "") else p for p in installed]
+        as_published += self._images_numpy()
         asked = [self._for_the_solver(spec) for spec in specs]
         solution = resolver.pip(self.step, [*options, *asked, *held], self.target.python or "", as_published)
         kept = {package.name: public(package.version) for package in installed}
@@ -122,6 +123,16 @@ class PipForecast:
             ):
                 picks[name] = replace(pick or Pick(name, version, ""), version=version, asks="")
         return self.asked.forecast([*specs, *(package.name for package in solution)]) if solution else None
+
+    def _images_numpy(self) -> list[Package]:
+        """The one that its framework admits. pip keeps that, where a solver would take the newest."""
+        bounds, held = Bounds(self.dependencies, (), self.target), self.contents.held
+        own = (each.package for each in held.values() if isinstance(each.step, BaseImage) and "numpy" not in held)
+        caps = (ask for each in own for ask in bounds.asked(each.name, each.version, of="numpy") if ask.is_capped)
+        rows = (row for row in self.dependencies if row.package == "numpy")
+        series = sorted((each for row in rows for each in row.releases), key=pair)
+        admitted = ([each for each in series if cap.accepts(f"{each}.0")] for cap in caps)
+        return [Package("numpy", f"{each[-1]}.0", installer="pip") for each in admitted if each][:1]
 
     def _for_the_solver(self, spec: str) -> str:
         """No index has a wheel that comes by its address. A framework's release stands in, since it holds others."""
