@@ -39,6 +39,10 @@ def headline(report: Report) -> str:
         way = f" ({', '.join(filter(None, (working.file, working.variant)))})" if working else ""
         if working and any(_may_crash(each) and each.summary == working.summary for each in report.findings):
             return f"GPU work may fail with one way to install{way}, and will with another: see the list below."
+        if working and any(
+            each.cause is Cause.CPU_ONLY_BUILD and each.summary == working.summary for each in report.findings
+        ):
+            return f"One way to install{way} stays on the CPU, and another will fail: see the list below."
         if working and any(_may_stop(each, working) for each in report.findings):
             return (
                 f"One way to install{way} may run once its warnings are seen to; another will not: see the list below."
