@@ -130,6 +130,8 @@ def _add_lack(verdict: Verdict, lack: Lack, sorter: _Sorter) -> None:
         verdict.warnings = [each for each in verdict.warnings if not each.startswith(f"{lack.package.label} (")]
         cure = f"If it is to use the GPU too: envdoctor env {family} --base FILE"
         verdict.warnings.append(f"{lack.summary}, so it will run on the CPU. {cure}")
+    elif lack.wheels:
+        verdict.faults.append(Fault(lack.summary, pins=lack.wheels, section=Section.PIP))
     elif lack.variables is None:
         verdict.faults.append(Fault(lack.summary, family))
     elif lack.variables:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from envdoctor.choose.pins import nvidia_wheel
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.leftovers import is_part_of_cuda
@@ -30,6 +31,7 @@ class Lack:
     summary: str
     # Where the libraries are there and overlooked: what to set. Empty if this kind of file cannot set it.
     variables: dict[str, tuple[str, str]] | None = None
+    wheels: tuple[str, ...] = ()  # to add, where the file names some of NVIDIA's and not all
 
 
 @dataclass
@@ -48,6 +50,10 @@ class Supply:
                 has_some = any(is_part_of_cuda(entry.name) for entry in self.draft.live())
                 lack = "and the file does not bring all of that" if has_some else "which nothing brings"
                 yield Lack(package, f"{package.label} needs CUDA {major(package.cuda)}{cudnn}, {lack}")
+            elif wheels := self._unnamed_wheels(package, profile):
+                yield Lack(
+                    package, f"{package.label} loads more of NVIDIA's libraries than the file names", wheels=wheels
+                )
             elif LIBRARY_PATH in self.draft.specs(Section.VARIABLES):
                 continue
             elif folders := self._overlooked_wheels(package, profile):
@@ -56,6 +62,19 @@ class Supply:
             elif self._overlooks_condas(package, profile):
                 summary = f"{package.label} does not look in the environment for conda's CUDA libraries"
                 yield Lack(package, summary, library_path(self.machine))
+
+    def _unnamed_wheels(self, package: Package, profile: PackageProfile) -> tuple[str, ...]:
+        """Of those that it cannot start without, where wheels that are listed one by one are all that it has."""
+        cuda, supply = major(package.cuda), profile.supply(package.version)
+        has_others = {0, cuda} & {*self._providers(_CUDA_LIBRARIES), *self._machines_cuda}
+        is_supplied = has_others or self._has_extra(profile) or self._has_lender(package, profile)
+        is_listed = {0, cuda} & {*self._providers(_CUDA_WHEELS)}
+        if is_supplied or not (supply and is_listed) or profile.judging.compiles_at_run_time:
+            return ()
+        opened = ("cuda-runtime" if library == "cudart" else library for library in profile.files.opens)
+        needed = {*(supply.wheels or opened)} - {"cudnn", "cuda-nvrtc", *profile.opened_on_demand(package.version)}
+        names = {*(each.name for each in self.case.snapshot.packages), *(entry.name for entry in self.draft.live())}
+        return tuple(sorted({nvidia_wheel(library, cuda) for library in needed} - names))
 
     def _overlooked_wheels(self, package: Package, profile: PackageProfile) -> list[str]:
         """Their folders."""

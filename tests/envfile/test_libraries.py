@@ -188,3 +188,10 @@ def test_a_move_that_the_first_fault_does_not_explain_gets_its_reason(repair):
     assert "no other way to install tensorflow 2.10 suits GeForce RTX 5090" in result.err
     tried = [line for line in result.err.splitlines() if line.startswith("Trying")]
     assert len(tried) == len(set(tried))
+
+
+def test_a_list_of_nvidias_wheels_is_made_whole(repair):
+    lines = ["onnxruntime-gpu==1.23.2", "nvidia-cudnn-cu12", "nvidia-cublas-cu12"]
+    result = repair(file_of(["python=3.12"], lines), **ADA)
+    assert {*specs(result)} >= {f"nvidia-{name}-cu12" for name in ("cuda-runtime", "cufft", "curand")}
+    assert "nvidia/cufft/lib" in result.out
