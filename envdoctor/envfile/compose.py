@@ -22,7 +22,7 @@ from envdoctor.envfile.faults import Fault
 from envdoctor.envfile.leftovers import built_for_condas_cuda, is_part_of_cuda
 from envdoctor.envfile.move import moved
 from envdoctor.envfile.outcome import Outcome, outcome_of
-from envdoctor.envfile.pinning import pin
+from envdoctor.envfile.pinning import pin, pin_frameworks_held_back
 from envdoctor.envfile.refusal import refusal
 from envdoctor.envfile.solving import Reach
 from envdoctor.envfile.wants import Want, wants_around
@@ -252,6 +252,7 @@ class Composer:
         assessment = self._cured(draft, cured)
         if assessment.parts and draft.is_changed:
             pin(draft, assessment, self._catalog)
+            pin_frameworks_held_back(draft, assessment, self.assessor.pip)
             assessment = self._cured(draft, cured)
         reasons = [] if draft.is_new else [*self._reasons, *self._why_another_release(candidate), *cured]
         return outcome_of(draft, assessment, reasons, self.assessor.snapshot, self.assessor.matrix)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
+from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.matrix.catalog import Catalog, is_nvidias
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
@@ -28,6 +29,18 @@ def pin(draft: Draft, assessment: Assessment, catalog: Catalog) -> None:
             package = versions.get(catalog.from_conda(entry.name) if section is Section.CONDA else entry.name)
             if package and entry.is_ours and _is_open(entry, draft):
                 draft.change(entry, _pinned(entry, package))
+
+
+def pin_frameworks_held_back(draft: Draft, assessment: Assessment, pip: PipSolver) -> None:
+    """Of several releases that go with the other lines, pip may settle on another than the one that was judged."""
+    solved = assessment.parts.get(Section.PIP)
+    for package in (each for each in (solved.packages if solved else ()) if _is_real(each, assessment)):
+        lines = draft.named(package.name, Section.PIP) if pip.catalog.role_of(package.name) is Role.FRAMEWORK else []
+        is_pips = any(each.name == package.name for each in assessment.by_pip)
+        for entry in (entry for entry in lines if is_pips and " -" not in entry.spec and "@" not in entry.spec):
+            own = entry.requirement
+            if own and not own.series and pip.is_below_its_newest(own, package.version, assessment.python):
+                draft.change(entry, _pinned(entry, package), entry.why or "the release that goes with the other lines")
 
 
 def _name_what_decides(draft: Draft, section: Section, packages: list[Package], catalog: Catalog) -> None:

@@ -21,6 +21,7 @@ from envdoctor.model.versions import cuda_from_tag, numbers, pair, public
 from envdoctor.sources.declared import INDEX_OPTION, pip_requirement
 
 _IS_PIPS_TOO = re.compile(r"[a-z][\w-]* \d+(\.\d+)*")  # a name and a version that uv can read
+_PRE_RELEASE = re.compile(r"\d(a|b|rc|\.dev)\d")
 _MOST_ROUNDS, _MOST_SERIES = 60, 30
 _OFTEN_REPLACED = "numpy"
 
@@ -92,6 +93,7 @@ class PipSolver:
             smaller = replace(question, without=question.without | names)
             question, answer = self._leaving_out_sources(smaller, unreached, earlier_python)
         question, answer = self._without_needless_age(question, answer)
+        question, answer = self._without_pre_releases(question, answer)
         if answer.solved.status != "solved":
             return answer.solved
         own_lines = " ".join(question.wanted)
@@ -267,6 +269,19 @@ class PipSolver:
                 alone = replace(question, wanted=(line_of(requirement, f"=={version}"),), without=without)
                 without = self._leaving_out_sources(alone, (), None)[0].without
         return self._leaving_out_sources(replace(question, without=without), (), None)
+
+    def _without_pre_releases(self, question: Question, answer: Answer) -> tuple[Question, Answer]:
+        """uv may go back to a framework's pre-release to spare another package. pip takes one only if it is asked."""
+        early = [name for name, version in answer.versions.items() if _PRE_RELEASE.search(version)]
+        if question.flags or not any(map(self.catalog.identify, early)):
+            return question, answer
+        final = replace(question, flags=("--prerelease", "disallow"))
+        other = self._uv.ask(final)
+        return (final, other) if other.solved.status == "solved" else (question, answer)
+
+    def is_below_its_newest(self, line: Requirement, version: str | None, python: str) -> bool:
+        alone = Question((line_of(line),), python, flags=("--no-deps",))
+        return numbers(version) < numbers(self._uv.ask(alone).versions.get(line.name))
 
     def _upgrading_as_pip_does(self, question: Question, answer: Answer) -> Answer:
         """uv takes older releases to keep conda's NumPy or framework. pip takes the newest, and replaces those."""

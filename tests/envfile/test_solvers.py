@@ -360,3 +360,12 @@ def test_a_conda_package_named_for_a_framework_that_left_is_warned_of_where_no_s
         file_of(["python=3.10", "pytorch=1.13.1", "pytorch-cuda=11.7", "scipy=1.10", "openmm-torch"]), **BLACKWELL
     )
     assert "which torch conda brings for openmm-torch" in result.err
+
+
+def test_an_open_framework_that_others_hold_back_is_pinned_in_a_file_that_changes(mirror, solved):
+    for release in ("torch 2.2.1", "torch 2.2.2", "torch 2.8.0"):
+        mirror.wheel(release, *TORCH_NEEDS, "numpy")
+    for release in ("numpy 1.26.4", "numpy 2.2.6"):
+        mirror.wheel(release)
+    mirror.wheel("speech 1.0", "torch<2.3")
+    assert {"torch==2.2.2", "numpy<2"} <= {*specs(solved(["python=3.12"], ["torch", "speech"], **ADA))}
