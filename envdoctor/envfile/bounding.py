@@ -44,8 +44,7 @@ def _in_place_of(entry: Entry, pin: str) -> str:
     ours, theirs = Requirement.parse(pin), entry.requirement
     extras = ",".join(dict.fromkeys((*(theirs.extras if theirs else ()), *ours.extras)))
     specifier = pin[len(ours.name) :].rpartition("]")[2]
-    marker = entry.spec.partition(";")[2].partition(" --")[0].strip()
-    return ours.name + (f"[{extras}]" if extras else "") + specifier + (f" ; {marker}" if marker else "")
+    return entry.with_its_marker(ours.name + (f"[{extras}]" if extras else "") + specifier)
 
 
 def give_way(draft: Draft, entry: Entry, spec: str) -> None:

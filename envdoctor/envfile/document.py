@@ -52,6 +52,11 @@ class Entry:
         is_option = self.spec.startswith("-") and not self.spec.startswith(("-e", "--editable"))
         return self.section is Section.PIP and not is_option and (not self.name or "@" in self.spec)
 
+    def with_its_marker(self, spec: str) -> str:
+        """Another spec, for the same systems as this line."""
+        marker = self.spec.partition(";")[2].partition(" --")[0].strip()
+        return f"{spec} ; {marker}" if marker else spec
+
     @property
     def short_name(self) -> str:
         return (self.name if self.name != "file" else "") or short_name(self.spec)

@@ -122,8 +122,7 @@ class _Move:
                 spec = f"{entry.name}={theirs.series}"
         if ours and is_companion and entry.section is Section.CONDA and spec == ours.name and not theirs.is_capped:
             return entry.spec
-        marker = entry.spec.partition(";")[2].partition(" --")[0].strip()
-        return f"{spec} ; {marker}" if marker else spec
+        return entry.with_its_marker(spec)
 
     def _keeps_release(self, companion: str) -> bool:
         profile = self.catalog.identify(companion)
