@@ -46,10 +46,14 @@ class Capping(Enum):
     ALWAYS = 3  # on another Python than was assumed, that may get a CPU build where a pin would fail aloud
 
 
+def _is_only_a_cap(pin: Requirement) -> bool:
+    return bool(pin.clauses) and all(sign[0] == "<" for sign, _ in pin.clauses)
+
+
 def _is_held_within(own: Requirement, cap: Requirement) -> bool:
-    is_only_a_cap = cap.clauses and all(sign[0] == "<" for sign, _ in cap.clauses) and not cap.extras
     return (
-        bool(is_only_a_cap)
+        _is_only_a_cap(cap)
+        and not cap.extras
         and own.name == cap.name
         and own.is_capped
         and "~" not in own.specifier
@@ -59,8 +63,7 @@ def _is_held_within(own: Requirement, cap: Requirement) -> bool:
 
 def _with_floors_of(own: Requirement, cap: Requirement) -> Requirement:
     """A bare cap would drop the authors' lower bound."""
-    is_only_a_cap = cap.clauses and all(sign[0] == "<" for sign, _ in cap.clauses)
-    if not is_only_a_cap or own.name != cap.name or _is_held_within(own, cap):
+    if not _is_only_a_cap(cap) or own.name != cap.name or _is_held_within(own, cap):
         return cap
     floors = [floor for floor in own.floors if satisfies(cap.likely_version, floor)]
     return replace(cap, specifier=",".join([*floors, cap.specifier]))
