@@ -195,10 +195,10 @@ class Assessor:
         if pip and pip.askers and (later := self.pip.past_a_conflict(specs, assessment.python, by_conda)):
             summary = f"what {' and '.join(later)} asks for rules out another line"
             return [Fault(summary, pins=tuple(f"{name}=={version}" for name, version in later.items()))]
-        soften_open_choices(draft, verdict, parts.get(Section.PIP), by_conda, self.pip)
-        if verdict.faults or assessment.unsolvable or Section.PIP not in parts:
+        soften_open_choices(draft, verdict, pip, by_conda, self.pip)
+        if verdict.faults or assessment.unsolvable or pip is None:
             return []
-        known = (parts[Section.PIP], verdict, by_conda, self._unseen_helpers(draft, assessment).likely())
+        known = (pip, verdict, by_conda, self._unseen_helpers(draft, assessment).likely())
         outgrown = Outgrown(draft, *known, self.pip, self.matrix, self.solve_conda, self._rules(draft, assessment))
         return list(outgrown.faults())
 

@@ -128,13 +128,13 @@ class Outgrown:
             advice = f' For an earlier one: envdoctor env "{cap}" --base FILE' if is_open else ""
             self.verdict.warnings.append(f"{summary}, so its import will fail.{advice}")
 
-    def _solved_with(self, pin: str, instead_of: str | None = None) -> list[Package]:
-        """Empty unless that gets a wheel, and the rules find nothing wrong with the outcome."""
+    def _works_with(self, pin: str, instead_of: str | None = None) -> bool:
+        """Whether that gets a wheel, and the rules find nothing wrong with the outcome."""
         wanted = Requirement.parse(pin)
         specs = [entry.spec for entry in self.draft.live(Section.PIP) if entry.name != instead_of]
         packages = self.pip.solve([*specs, pin], self._python, self.by_conda, None).packages
         own = [each for each in packages if each.name == wanted.name]
-        return packages if own and not self.judge([*own, *self.verdict.packages]).faults else []
+        return bool(own) and not self.judge([*own, *self.verdict.packages]).faults
 
     def _can_hold(self, owner: Package, cap: str) -> bool:
         if owner.name == "python" or self.matrix.catalog.identify(owner.name):
@@ -144,7 +144,7 @@ class Outgrown:
             bound(bounded, cap, "", Section.CONDA)
             if not self.solve_conda(bounded).packages:
                 return False
-        return bool(self._solved_with(cap))
+        return self._works_with(cap)
 
     def _later_release(self, release: Release) -> str | None:
         def is_sound(version: str) -> bool:
@@ -157,4 +157,4 @@ class Outgrown:
         if first == len(versions):
             return None
         pin = f"{release.name}=={versions[first]}"
-        return pin if self._solved_with(pin, instead_of=release.name) else None
+        return pin if self._works_with(pin, instead_of=release.name) else None

@@ -88,13 +88,12 @@ class ProjectInstaller(Installer):
             return []
         low, high = pair(change.pythons.partition("-")[0]), pair(change.pythons.rpartition("-")[2])
         earlier, later = f"{low[0]}.{low[1] - 1}.99", f"{high[0]}.{high[1] + 1}"
-        limits = (
-            [f"python_version >= '{low[0]}.{low[1]}'"] if low[1] and satisfies(earlier, self.project.pythons) else []
-        )
-        is_capped = (
-            self.project.tool == "poetry" and high[1] and satisfies(later, self.project.pythons)
-        )  # uv ignores a cap
-        return [*limits, f"python_version < '{later}'"] if is_capped else limits
+        limits = []
+        if low[1] and satisfies(earlier, self.project.pythons):
+            limits.append(f"python_version >= '{low[0]}.{low[1]}'")
+        if self.project.tool == "poetry" and high[1] and satisfies(later, self.project.pythons):  # uv ignores a cap
+            limits.append(f"python_version < '{later}'")
+        return limits
 
     def _places_for(self, pin: str, change: Change) -> list[Declaration]:
         """Its own lines; or else the place of a line that it replaces; or else a new line for this system alone."""

@@ -130,5 +130,5 @@ def left_to_its_authors(
     for loss in _losses(now, code, catalog):
         yield f"The code needs an edit too: {loss.summary}. Use {loss.row.instead}."
     for name in (profile.name for profile in catalog if profile.is_main_framework and profile.name in was.keys() & now):
-        if now[name] != was[name] and not f"{now[name]}.".startswith(f"{was[name]}."):
+        if not f"{now[name]}.".startswith(f"{was[name]}."):
             yield f"The project's code has not been tried on {name} {now[name]}; before the patch the files led to {was[name]}."
