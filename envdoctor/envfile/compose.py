@@ -37,7 +37,6 @@ from envdoctor.rules.case import names
 MAX_ATTEMPTS, _MAX_CURES, _OTHER_PYTHONS = 8, 24, 6
 _PINS_LIKE_AN_EXPORT = 15
 _SECONDS_FOR_A_BETTER_ONE = 120
-_TIMED_OUT = re.compile("did not answer in time$")
 _PARTIAL_MIRROR = "(If your channel is a partial mirror, --no-verify leaves the solver out.)"
 
 
@@ -173,9 +172,7 @@ class Composer:
             self.say("Trying " + " ".join(islice(lines, 4)))
             try:
                 outcome = self._settled(moved(draft, candidate, self._before, python, self._catalog), others, candidate)
-                if any(map(_TIMED_OUT.search, outcome.unanswered)) and (
-                    unsolved := next(filter(_is_condas, reasons), None)
-                ):
+                if outcome.is_late and (unsolved := next(filter(_is_condas, reasons), None)):
                     outcome.warnings.append(f"It may not solve either, for with another build {unsolved}.")
                 ours = {*self._chosen, *candidate.frameworks}
                 if not (bugs := [summary for name, summary in outcome.flawed.items() if name in ours]):

@@ -20,7 +20,8 @@ from envdoctor.sources.declared import DEFAULTS, FORGE, Forecast, channel_name, 
 
 _UNSOLVABLE = r"solver_problems|could not solve|not available from|unsatisfiable|nothing provides|does not exist"
 # Only the first solve fetches an index. One that takes long after that is libmamba wording a failure, for many minutes.
-_SHORT_SECONDS = 60
+_SHORT_SECONDS, _FIRST_SECONDS = 60, 100
+_SECONDS_WITH_AN_INDEX = 30  # for a solve of Python alone
 _MOST_SECONDS_IN_VAIN = 100
 _Words = tuple[str, ...]
 _DEAD_END = re.compile(r".*?(does not exist|is not installable|which conflicts)")
@@ -76,23 +77,31 @@ class CondaSolver:
                 detail=f"{skipped.detail}; conda-forge alone was not asked again, as earlier attempts took too long",
                 is_doubted=True,
             )
-        solved = self._solved((FORGE,), specs, _SHORT_SECONDS)
+        solved = self._solved((FORGE,), specs)
         if solved.status != "solved":
             why = "has no solution" if solved.status == "unsolvable" else "gave no answer"
             detail = f"{skipped.detail}; conda-forge alone {why} ({solved.detail})"
-            return replace(skipped, detail=detail, blamed=solved.blamed, withdrawn=solved.withdrawn, is_doubted=True)
+            return replace(solved, status="unverified", detail=detail, is_doubted=True)
         if [*map(channel_name, forecast.declaration.channels[:1])] == [FORGE]:
             return replace(solved, detail=f"{solved.detail}, on conda-forge alone")
         return replace(solved, status="unverified", detail=f"{skipped.detail}; conda-forge alone has a solution")
 
-    def _solved(self, channels: _Words, specs: _Words, seconds: int = SOLVE_SECONDS) -> Solved:
+    def _solved(self, channels: _Words, specs: _Words) -> Solved:
         if (channels, specs) not in self._answers:
             is_first, started = not self._answers, time.monotonic()
-            solved = self._answers[channels, specs] = self._run(
-                channels, specs, seconds if is_first else _SHORT_SECONDS
-            )
+            solved = self._first(channels, specs) if is_first else self._run(channels, specs, _SHORT_SECONDS)
+            self._answers[channels, specs] = solved
             self._seconds_in_vain += 0 if is_first or solved.status == "solved" else time.monotonic() - started
         return self._answers[channels, specs]
+
+    def _first(self, channels: _Words, specs: _Words) -> Solved:
+        """A solve that cannot fail tells a slow index, which is worth waiting for, from a slow failure."""
+        solved = self._run(channels, specs, _FIRST_SECONDS)
+        started = time.monotonic()
+        if not solved.is_late or self._run(channels, ("python",), SOLVE_SECONDS).is_late:
+            return solved
+        was_fetching = time.monotonic() - started > _SECONDS_WITH_AN_INDEX
+        return self._run(channels, specs, _FIRST_SECONDS) if was_fetching else solved
 
     def _overrides(self, platform: str) -> dict[str, str]:
         has_no_driver = self.snapshot.driver and self.snapshot.driver.state == "no-card"

@@ -30,6 +30,7 @@ class Outcome:
     is_judged: bool = False  # some GPU build of it was held against the cards
     needs_later_steps: bool = False
     is_ported: bool = False  # an export of another system
+    is_late: bool = False  # a solver did not answer in time
     unanswered: list[str] = field(default_factory=list)  # why no solver told what a part of it brings
     reasons: list[str] = field(default_factory=list)  # what was wrong with the user's file
     verified: list[str] = field(default_factory=list)
@@ -48,6 +49,7 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
     outcome.flawed, outcome.at_odds = verdict.flawed, draft.held_back | verdict.at_odds
     outcome.needs_later_steps, outcome.is_ported = draft.needs_later_steps, draft.is_ported and draft.is_export
     outcome.unanswered = [solved.detail for solved in assessment.parts.values() if not solved.packages]
+    outcome.is_late = any(solved.is_late for solved in assessment.parts.values())
     if toolkit := assessment.package("cuda-version"):
         outcome.cuda = short(toolkit.version)
     for section, solved in assessment.parts.items():

@@ -58,6 +58,7 @@ class Solved:
     askers: tuple[str, ...] = ()  # those whose needs are in that conflict
     last_wheels: dict[str, str] = field(default_factory=dict)  # of open lines whose newest release must be compiled
     absent: tuple[str, ...] = ()  # lines that the index has no release for, and without which the rest was solved
+    is_late: bool = False  # the solver did not answer in time
     is_doubted: bool = False  # only some of its channels were asked, and those gave no solution
     oddity: str | None = None  # something that was asked for, and that the solution lacks
     depends: dict[str, list[str]] = field(default_factory=dict)  # of each of conda's packages, as it writes them
@@ -92,7 +93,7 @@ def failure(tool: str, ran: Ran, said: str, unsolvable: str) -> Solved:
     if _UNREACHABLE.search(text):
         return Solved("unverified", f"{tool} could not reach an index")
     why = f"failed: {text[:200]}" if text else ran.problem
-    return Solved("unverified", f"{tool} {why}")
+    return Solved("unverified", f"{tool} {why}", is_late=ran.timed_out)
 
 
 def run_solver(

@@ -1,6 +1,7 @@
 """A solver that takes long, or that a signal must end."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from envdoctor.envfile import compose, conda_solver, solving
 from tests.envfile.helpers import ADA, file_of
 from tests.helpers import ROOT, machine, needs, saved, write
+from tests.mirror import TORCH_NEEDS
 
 pytestmark = needs("micromamba")
 
@@ -58,3 +60,32 @@ def test_a_build_with_a_known_bug_is_taken_once_the_search_has_lasted_long(repai
     monkeypatch.setattr(compose, "_SECONDS_FOR_A_BETTER_ONE", 0)
     hasty = repair(text, **ADA)
     assert hasty.status == 0 and hasty.err.count("Trying") == 1 < thorough.err.count("Trying")
+
+
+@pytest.fixture
+def slow_at(tmp_path, monkeypatch, mirror):
+    """Makes the real solver hang on a word of its command, and gives the file that lists its calls."""
+
+    def make(word):
+        script = f"""#!/bin/sh
+echo "$@" >> {tmp_path}/calls
+case "$*" in *{word}*) exec sleep 30;; esac
+exec {shutil.which("micromamba")} "$@"
+"""
+        (write(tmp_path, {"slow/micromamba": script}) / "slow/micromamba").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path / 'slow'}{os.pathsep}{os.environ['PATH']}")
+        return tmp_path / "calls"
+
+    monkeypatch.setattr(conda_solver, "_FIRST_SECONDS", 1)
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    return make
+
+
+@pytest.mark.parametrize(("seconds_with_an_index", "attempts"), [(30, 1), (0, 2)])
+def test_a_first_solve_is_tried_again_only_if_the_index_was_slow(
+    slow_at, solved, monkeypatch, seconds_with_an_index, attempts
+):
+    monkeypatch.setattr(conda_solver, "_SECONDS_WITH_AN_INDEX", seconds_with_an_index)
+    calls = slow_at("toolbox")
+    result = solved(["python=3.12", "toolbox"], ["torch==2.7.1"], **ADA)
+    assert calls.read_text().count("toolbox") == attempts and "its pins do not go together" in result.err
