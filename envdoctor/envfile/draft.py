@@ -31,6 +31,7 @@ class Draft:
     earlier_python: str | None = None
     unsupplied: tuple[str, ...] = ()  # frameworks for which pip cannot bring NVIDIA's libraries within reach
     solved_before: dict[str, str] = field(default_factory=dict)  # pip's releases, with the file as it was
+    frameworks_before: dict[str, str] = field(default_factory=dict)  # the releases that a move took the place of
     needs_later_steps: bool = False  # a source build may no longer work while the environment is made
     held_back: frozenset[str] = frozenset()  # frameworks for whose move a pin that stood on them had to rise
     warnings: list[str] = field(default_factory=list)

@@ -56,6 +56,7 @@ class _Move:
                 draft.add(Section.VARIABLES, name, why, value=value)
         for warning in candidate.warnings:
             draft.warn(warning)
+        draft.frameworks_before = {name: old.version or "" for name, old in self.before.items()}
         draft.has_moved, draft.unsupplied = True, candidate.unsupplied
         return draft
 

@@ -21,7 +21,7 @@ from envdoctor.matrix.package_rows import Removal
 from envdoctor.matrix.rows import KnownBug, Removed
 from envdoctor.model.requirement import Requirement
 from envdoctor.model.snapshot import Package
-from envdoctor.model.versions import public, short, within
+from envdoctor.model.versions import numbers, public, short, within
 
 _MOST_PACKAGES, _DOWNLOADS_AT_ONCE, _NAMED_IN_A_WARNING = 200, 8, 6
 
@@ -137,10 +137,18 @@ class Outgrown:
             yield Fault(summary, pins=(cap,))
         elif self.draft.is_changed and (pin := self._later_release(release)):
             yield Fault(summary, pins=(pin,), stands_alone=True)
+        elif self._is_our_doing(gone) and not self.draft.is_export:  # which lists much that is never imported
+            way_on = f"no later release of it cures that. If you can do without {release.name}, take its line out"
+            yield Fault(f"{summary}, and {way_on}", self.matrix.catalog.family(gone.owner.name))
         else:
             is_open = self.matrix.catalog.identify(gone.owner.name) and not self.draft.has_moved
             advice = f' For an earlier one: envdoctor env "{cap}" --base FILE' if is_open else ""
             self.verdict.warnings.append(f"{summary}, so its import will fail.{advice}")
+
+    def _is_our_doing(self, gone: _Gone) -> bool:
+        """The framework that the file had still has the name."""
+        before = self.draft.frameworks_before.get(self.matrix.catalog.family(gone.owner.name))
+        return bool(before) and numbers(before) < numbers(gone.since)
 
     def _works_with(self, pin: str, instead_of: str | None = None) -> bool:
         """Whether that gets a wheel, and the rules find nothing wrong with the outcome."""

@@ -122,3 +122,14 @@ def test_condas_pin_on_a_library_of_pips_framework_rises_to_its_next_release(mir
 def test_no_solver_is_run_for_condas_pins_where_none_may_be(repair, monkeypatch):
     monkeypatch.setattr("envdoctor.envfile.uv.Uv._list", lambda *_: pytest.fail("uv was run"))
     assert repair(file_of(["python=3.12", "numpy=1.26.4"], ["torch==2.5.1"]), **BLACKWELL).status == 0
+
+
+@with_solvers
+@pytest.mark.parametrize("is_export", [False, True])
+def test_a_move_that_breaks_a_line_for_good_is_refused_unless_the_file_is_an_export(mirror, torch, solved, is_export):
+    mirror.conda("libgcc 14.1 h0")
+    mirror.wheel("torch 1.13.1")
+    mirror.wheel("graphs 1.0", files={"graphs.py": "import torch._six"})
+    result = solved(["python=3.9", *(["libgcc=14.1"] if is_export else [])], ["torch==1.13.1", "graphs"], **BLACKWELL)
+    assert result.status == (0 if is_export else 1)
+    assert ("its import will fail" if is_export else "If you can do without graphs, take its line out") in result.err
