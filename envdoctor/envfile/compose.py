@@ -7,6 +7,7 @@ import textwrap
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 
 from envdoctor.envfile import cures, exports
@@ -14,7 +15,7 @@ from envdoctor.envfile.assess import Assessor
 from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.bounding import Contradiction, give_way
 from envdoctor.envfile.build_order import build_afterwards
-from envdoctor.envfile.candidate import ANY_PYTHON, LIBRARIES_JIT_TOO, Candidate, Pythons, nearest_python
+from envdoctor.envfile.candidate import ANY_PYTHON, Candidate, Pythons, nearest_python
 from envdoctor.envfile.chooser import Chooser
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
@@ -24,6 +25,7 @@ from envdoctor.envfile.move import moved
 from envdoctor.envfile.outcome import Outcome, outcome_of
 from envdoctor.envfile.pinning import pin, pin_frameworks_held_back
 from envdoctor.envfile.refusal import refusal
+from envdoctor.envfile.search_order import SearchOrder
 from envdoctor.envfile.solving import Reach
 from envdoctor.envfile.wants import Want, wants_around
 from envdoctor.files import JobError
@@ -34,7 +36,7 @@ from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import pair, short
 from envdoctor.rules.case import names
 
-MAX_ATTEMPTS, _MAX_CURES, _OTHER_PYTHONS = 8, 24, 6
+_MAX_CURES, _OTHER_PYTHONS = 24, 6
 _PINS_LIKE_AN_EXPORT = 15
 _SECONDS_FOR_A_BETTER_ONE = 120
 _PARTIAL_MIRROR = "(If your channel is a partial mirror, --no-verify leaves the solver out.)"
@@ -158,8 +160,8 @@ class Composer:
             return self._settled(draft.copy(), others)
         reasons: list[str] = []
         flawed: list[Outcome] = []  # these work, with a known bug that another choice may be free of
-        started = time.monotonic()
-        for candidate in self._candidates(draft):
+        started, order = time.monotonic(), self._search_order(draft)
+        for candidate in order:
             if flawed and time.monotonic() - started >= _SECONDS_FOR_A_BETTER_ONE:
                 untried = " ".join(f"{name}=={new.version}" for name, new in candidate.frameworks.items())
                 flawed[0].warnings.append(
@@ -189,6 +191,8 @@ class Composer:
                     raise
                 if self._lacks_companions(rejection, candidate, draft):
                     return self._first_that_works(draft, others, python)
+                if rejection.fault.framework and rejection.fault.last_good:
+                    order.try_next(rejection.fault.framework, rejection.fault.last_good)
                 is_unsolvable = self._never_solved and bool(rejection.assessment and rejection.assessment.unsolvable)
                 reasons.append(str(rejection))
                 is_about_our_choice = rejection.fault.framework is not None and not is_unsolvable
@@ -229,28 +233,9 @@ class Composer:
         python = self.python or (None if draft.is_yaml and not draft.is_new else draft.target.python)
         return frozenset([pair(python)]) if python else ANY_PYTHON
 
-    def _candidates(self, draft: Draft) -> Iterator[Candidate]:
-        """The same release; one that its line admits; the nearest; and only then another Python."""
+    def _search_order(self, draft: Draft) -> SearchOrder:
         wants, own = list(self._chosen.values()), self._own_pythons(draft)
-        relaxed = [want.relaxed() for want in wants]
-        stages = [(own, [want.as_it_is() for want in wants]), (own, wants), (own, relaxed)]
-        tried: list[tuple[object, ...]] = []
-        stages += [] if self.python else [(ANY_PYTHON, relaxed)]
-        for stage in stages:
-            pythons, wanted = stage
-            for candidate in self._chooser(draft, pythons).candidates(wanted)[:MAX_ATTEMPTS]:
-                lines = (candidate.conda, candidate.pip, candidate.pythons & own or candidate.pythons)
-                is_last_resort = (
-                    candidate.rank.needs_jit > 0 and wanted is not relaxed and self._is_self_contained(candidate)
-                )
-                is_last_resort |= candidate.rank.needs_jit >= LIBRARIES_JIT_TOO and stage is not stages[-1]
-                if lines not in tried and not is_last_resort:
-                    tried.append(lines)
-                    yield candidate
-
-    def _is_self_contained(self, candidate: Candidate) -> bool:
-        profiles = filter(None, map(self._catalog.identify, candidate.frameworks))
-        return any(profile.packaging.self_contained for profile in profiles)
+        return SearchOrder(wants, own, not self.python, partial(self._chooser, draft), self._catalog)
 
     def _settled(self, draft: Draft, others: list[str], candidate: Candidate | None = None) -> Outcome:
         self._place_others(draft, others, candidate)

@@ -38,6 +38,7 @@ class Fault:
     section: Section | None = None  # where they must go
     twins: str | None = None  # the family of which two distributions overwrite each other
     other_cuda: str | None = None  # that the framework should share with another
+    last_good: str | None = None  # a release of the framework that is free of it, though the matrix may not offer it
     with_extras: Requirement | None = None  # what a line of pip's should be instead
     to_pip: tuple[str, ...] = ()  # lines of conda's that should be pip's
     set_aside: dict[str, str] = field(default_factory=dict)  # lines of pip's to become comments, each with its reason

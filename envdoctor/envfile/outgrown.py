@@ -139,11 +139,17 @@ class Outgrown:
             yield Fault(summary, pins=(pin,), stands_alone=True)
         elif self._is_our_doing(gone) and not self.draft.is_export:  # which lists much that is never imported
             way_on = f"no later release of it cures that. If you can do without {release.name}, take its line out"
-            yield Fault(f"{summary}, and {way_on}", self.matrix.catalog.family(gone.owner.name))
+            family = self.matrix.catalog.family(gone.owner.name)
+            yield Fault(f"{summary}, and {way_on}", family, last_good=self._last_seen_with(gone))
         else:
             is_open = self.matrix.catalog.identify(gone.owner.name) and not self.draft.has_moved
             advice = f' For an earlier one: envdoctor env "{cap}" --base FILE' if is_open else ""
             self.verdict.warnings.append(f"{summary}, so its import will fail.{advice}")
+
+    def _last_seen_with(self, gone: _Gone) -> str | None:
+        """Not every release was looked into, so the one just before may lack the name too."""
+        seen = (row.versions.partition("-")[0] for row in self.matrix.rows(Removed) if row.package == gone.owner.name)
+        return max((each for each in seen if numbers(each) < numbers(gone.since)), key=numbers, default=None)
 
     def _is_our_doing(self, gone: _Gone) -> bool:
         """The framework that the file had still has the name."""

@@ -15,6 +15,10 @@ from tests.mirror import TORCH_NEEDS, archive_of
 
 GCD = "from fractions import gcd\n"
 FILE = ["python=3.9"], ["torch==2.6.0", "graphs==1.0"]
+JAX_NEEDS = [
+    f"nvidia-{name}-cu12==12.9.0" for name in ("cublas", "cuda-runtime", "cufft", "cusparse", "cusolver", "cuda-cupti")
+]
+JAX_NEEDS += TORCH_NEEDS
 with_solvers = needs("micromamba")
 
 
@@ -133,3 +137,16 @@ def test_a_move_that_breaks_a_line_for_good_is_refused_unless_the_file_is_an_exp
     result = solved(["python=3.9", *(["libgcc=14.1"] if is_export else [])], ["torch==1.13.1", "graphs"], **BLACKWELL)
     assert result.status == (0 if is_export else 1)
     assert ("its import will fail" if is_export else "If you can do without graphs, take its line out") in result.err
+
+
+@with_solvers
+def test_the_last_release_that_has_the_name_is_tried_though_the_matrix_offers_another(mirror, solved):
+    for version in ("0.4.23", "0.5.3", "0.6.2"):
+        mirror.wheel(f"jax {version}", f"jaxlib=={version}", f"jax-cuda12-plugin=={version}; extra == 'cuda12'")
+        mirror.wheel(f"jaxlib {version}")
+        mirror.wheel(f"jax-cuda12-plugin {version}", *JAX_NEEDS)
+    for need in JAX_NEEDS:
+        mirror.wheel(need.replace("==", " "))
+    mirror.wheel("graphs 1.0", files={"graphs.py": "from jax import tree_map"})
+    result = solved(["python=3.12"], ["jax==0.4.23", "graphs"], **BLACKWELL)
+    assert "jax[cuda12]==0.5.3" in specs(result)
