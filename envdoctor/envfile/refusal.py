@@ -8,6 +8,9 @@ from dataclasses import replace
 from envdoctor.envfile.candidate import ANY_PYTHON, nearest_python
 from envdoctor.envfile.chooser import Chooser
 from envdoctor.envfile.wants import TOOLCHAIN, Want
+from envdoctor.matrix.package_rows import Trait
+from envdoctor.matrix.sections import matches
+from envdoctor.model.versions import normalise, within
 from envdoctor.rules.case import names
 
 
@@ -20,7 +23,19 @@ def refusal(chooser: Chooser, wants: Sequence[Want]) -> str:
     if len(chooser.pythons) == 1:
         machine += f" and Python {nearest_python(chooser.pythons)}"
     asked = " ".join(want.text or want.name for want in covered)
-    return f"no known build of {asked} runs on {machine}, so nothing was written. {_nearest(chooser, covered)}"
+    lack = f"no known build of {asked} runs on {machine}"
+    if any(_needs_a_page(want, chooser) for want in covered):
+        lack = f"the GPU builds of {asked} are only on its makers' page of links, which envdoctor does not use"
+    return f"{lack}, so nothing was written. {_nearest(chooser, covered)}"
+
+
+def _needs_a_page(want: Want, chooser: Chooser) -> bool:
+    trait = want.profile.trait(Trait.EXTRA_NEEDS_PAGE, want.exact) if want.profile and want.exact else None
+    if not (want.profile and trait):
+        return False
+    builds = want.profile.builds(chooser.snapshot.platform or "")
+    extras = [normalise(build.extra or "") for build in builds if within(want.exact, build.versions)]
+    return bool(extras) and all(matches(extra, trait.extras) for extra in extras)
 
 
 def _concessions(chooser: Chooser, wants: list[Want]) -> Iterator[tuple[str, Chooser, list[Want]]]:

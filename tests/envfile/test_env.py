@@ -138,3 +138,8 @@ def test_a_copy_keeps_those_of_nvidias_packages_that_programs_import(cli):
 def test_wheels_that_would_need_preloading_go_on_the_path_before_condas_libraries(env, card, folder):
     folders = YAML().load(env("onnxruntime", gpu=card, driver="580").out)["variables"]["LD_LIBRARY_PATH"].split(":")
     assert {folder, "cudnn"} <= {each.split("/")[-2] for each in folders} and folders[-1] == "$ORIGIN/../lib"
+
+
+def test_a_release_that_is_not_offered_is_not_said_to_be_unfit(env):
+    result = env("jax==0.4.23", gpu="RTX 4090", driver="580")
+    assert result.status == 1 and "only on its makers' page" in result.err and "0.4.30" in result.err
