@@ -20,9 +20,10 @@ from envdoctor.envfile.chooser import Chooser
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault
+from envdoctor.envfile.kept_numpy import mark_too_new
 from envdoctor.envfile.leftovers import built_for_condas_cuda, is_part_of_cuda
 from envdoctor.envfile.move import moved
-from envdoctor.envfile.outcome import Outcome, outcome_of
+from envdoctor.envfile.outcome import Outcome, for_the_same_hardware, outcome_of
 from envdoctor.envfile.pinning import pin, pin_frameworks_held_back
 from envdoctor.envfile.refusal import refusal
 from envdoctor.envfile.search_order import SearchOrder
@@ -164,11 +165,12 @@ class Composer:
         for candidate in order:
             if flawed and time.monotonic() - started >= _SECONDS_FOR_A_BETTER_ONE:
                 untried = " ".join(f"{name}=={new.version}" for name, new in candidate.frameworks.items())
-                flawed[0].warnings.append(
-                    f"The search for a build with no known bug ran out of time. Next would be: envdoctor env {untried} --base FILE"
+                advice = (
+                    f"The search for a better build ran out of time. Next would be: envdoctor env {untried} --base FILE"
                 )
+                flawed[0].warnings.append(for_the_same_hardware(advice, self.assessor.snapshot))
                 break
-            if flawed and self._steps_back(candidate):
+            if flawed and not self._may_be_better(candidate, flawed[0]):
                 continue
             lines = (line.partition(" @ ")[0] for line in (*candidate.conda, *candidate.pip, *others))
             self.say("Trying " + " ".join(islice(lines, 4)))
@@ -203,9 +205,17 @@ class Composer:
             return flawed[0]
         raise self._failure(draft, reasons)
 
-    def _steps_back(self, candidate: Candidate) -> bool:
-        moves = ((self._before.get(name), new) for name, new in candidate.frameworks.items())
-        return any(old and pair(new.version) < pair(old.version) for old, new in moves)
+    def _may_be_better(self, candidate: Candidate, flawed: Outcome) -> bool:
+        """No framework steps back but one that is too new, which must, and only as far as its line admits."""
+        for name, new in candidate.frameworks.items():
+            old, want = self._before.get(name), self._chosen.get(name)
+            steps_back = bool(old and pair((new.version or "").replace("*", "99")) < pair(old.version))
+            if name in flawed.too_new:
+                if not (steps_back and want and want.admits(new.version)):
+                    return False
+            elif steps_back:
+                return False
+        return True
 
     def _failure(self, draft: Draft, reasons: list[str]) -> JobError:
         why = f"{self._reasons[0]}, and " if self._reasons else ""
@@ -245,6 +255,8 @@ class Composer:
             pin(draft, assessment, self._catalog)
             pin_frameworks_held_back(draft, assessment, self.assessor.pip)
             assessment = self._cured(draft, cured)
+        if candidate:
+            mark_too_new(candidate, draft, assessment.verdict)
         reasons = [] if draft.is_new else [*self._reasons, *self._why_another_release(candidate), *cured]
         return outcome_of(draft, assessment, reasons, self.assessor.snapshot, self.assessor.matrix)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from envdoctor.envfile.candidate import ANY_PYTHON, Pythons, nearest_python
 from envdoctor.envfile.document import Document, Entry, Section, parse_environment, parse_requirements
 from envdoctor.envfile.writing import scalar
-from envdoctor.model.requirement import InstallTarget, name_of
+from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.versions import pair, short
 from envdoctor.sources.declared import FORGE, Declaration, channel_name
 
@@ -111,6 +111,15 @@ class Draft:
 
     def named(self, name: str, *sections: Section) -> list[Entry]:
         return [entry for entry in self.live(*sections) if entry.name == name]
+
+    def pin_against(self, spec: str) -> Entry | None:
+        """The line, as the user wrote it, that a bound of ours would override."""
+        ours = Requirement.parse_or_none(spec)
+        for entry in (entry for entry in self.document.entries if ours and entry.name == ours.name):
+            theirs = entry.requirement
+            if ours and theirs and theirs.is_capped and not ours.accepts(theirs.likely_version):
+                return entry
+        return None
 
     def specs(self, section: Section) -> tuple[str, ...]:
         return tuple(entry.spec for entry in self.live(section))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -58,9 +59,14 @@ class Verdict:
     doubts: dict[str, str] = field(default_factory=dict)  # each with the package that it is about
     unjudged: list[str] = field(default_factory=list)  # lines whose GPU code only the installed files show
     flawed: dict[str, str] = field(default_factory=dict)  # the families with a known bug, each with its summary
+    too_new: set[str] = field(default_factory=set)  # those among them for which an earlier release is the cure
     at_odds: set[str] = field(default_factory=set)  # those beside which another package fails, with no cure
     without_kernels: set[str] = field(default_factory=set)  # packages that are of no use on this card, and stop nothing
     troubled: set[str] = field(default_factory=set)  # those that will not reach the GPU, though another framework does
+
+    def mark_too_new(self, family: str, why: str) -> None:
+        self.flawed.setdefault(family, why)
+        self.too_new.add(family)
 
     @property
     def frameworks(self) -> list[Package]:
@@ -296,11 +302,24 @@ class _Sorter:
         framework = self._framework_of(bug.package)
         if self.draft.has_moved and bug.fixed_in and not self.case.catalog.identify(bug.package or ""):
             pins = (f"{bug.package}=={bug.fixed_in}",)  # the helper was already held back if it could be
+        if finding.severity == "error" and (held := self._held_for_their_pin(finding, bug, pins)):
+            return held
         lacks_the_card = bug.cause in (Cause.TOOLKIT_LACKS_ARCH, Cause.NO_KERNEL_FOR_GPU)
         must_move = lacks_the_card or (has_drifted and bug.cause is Cause.PACKAGE_MISMATCH)
         if finding.severity == "error" or (pins and must_move):
             return Fault(finding.summary, framework.name if framework and not pins else None, pins)
         return None
+
+    def _held_for_their_pin(self, finding: Finding, bug: KnownBug, pins: Sequence[str]) -> Fault | None:
+        """What the file leaves open gives way before what it pins."""
+        package = self.case.snapshot.package(bug.package or "")
+        since = re.fullmatch(r">=([\d.]+)", bug.versions or "")
+        if not (package and since and any(map(self.draft.pin_against, pins))):
+            return None
+        lines = (entry.requirement for entry in self.draft.named(package.name) if entry.requirement)
+        if any(own.series or numbers(dict(own.clauses).get(">=")) >= numbers(since[1]) for own in lines):
+            return None
+        return Fault(finding.summary, pins=(f"{package.name}<{since[1]}",))
 
     def _is_pinned_beyond(self, pin: str) -> bool:
         ours = Requirement.parse(pin)

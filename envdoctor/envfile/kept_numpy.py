@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from envdoctor.envfile.candidate import Candidate
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault, Verdict
@@ -21,6 +22,14 @@ _LAST_WITH_NUMPY_1 = (3, 12)
 
 def _but_numpy(solved: Solved) -> set[str]:
     return {package.label for package in solved.packages if package.name != _NUMPY}
+
+
+def mark_too_new(candidate: Candidate, draft: Draft, verdict: Verdict) -> None:
+    """Where the build itself brings a floor on NumPy that the file's pin does not meet."""
+    floors = (spec for spec in (*candidate.pip, *candidate.conda) if spec.startswith(f"{_NUMPY}>="))
+    if theirs := next(filter(None, map(draft.pin_against, floors)), None):
+        for family in candidate.frameworks:
+            verdict.mark_too_new(family, f"it needs a later NumPy than {theirs.spec}")
 
 
 @dataclass
@@ -53,6 +62,8 @@ class KeptNumpy:
         assert entry.requirement is not None
         held, summary = _NUMPY + entry.requirement.specifier, f"{numpy.label} in the place of conda's {entry.spec}"
         holding = self._with(held)
+        if self.draft.has_moved and major(entry.requirement.likely_version) < 2 <= major(numpy.version):
+            self._mark_those_that_need_it(holding, summary)
         if holding.packages and _but_numpy(holding) == _but_numpy(solved):
             return  # nothing asks for the newer one, so pip keeps conda's
         can_hold = holding.status != "unsolvable" and not holding.conflict
@@ -68,6 +79,10 @@ class KeptNumpy:
         else:
             advice = " To hold it, repeat that pin under pip." if can_hold else ""
             self.verdict.warnings.append(f"pip may put {summary}.{advice}")
+
+    def _mark_those_that_need_it(self, holding: Solved, summary: str) -> None:
+        for family in {each.family for each in self.verdict.frameworks if each.name in holding.blamed}:
+            self.verdict.mark_too_new(family, f"it puts {summary}")
 
     def _of_a_forced_leap(self, numpy: Package, held: str) -> list[Fault]:
         """Some pins ask for NumPy 2 only on a later Python. They step back, or else what it breaks moves on."""

@@ -15,6 +15,7 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import short
 from envdoctor.rules.case import names
+from envdoctor.sources.assumed import naming_options
 
 _PARTS = {Section.CONDA: "the conda packages", Section.PIP: "the pip packages"}
 
@@ -26,6 +27,7 @@ class Outcome:
     does_gpu_work: bool
     cuda: str | None = None  # of conda's toolkit, where the file has one
     flawed: dict[str, str] = field(default_factory=dict)  # as in `Verdict`
+    too_new: frozenset[str] = frozenset()
     at_odds: frozenset[str] = frozenset()
     is_judged: bool = False  # some GPU build of it was held against the cards
     needs_later_steps: bool = False
@@ -47,6 +49,7 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
         text, draft.is_changed, _does_gpu_work(draft, assessment, catalog), reasons=list(dict.fromkeys(reasons))
     )
     outcome.flawed, outcome.at_odds = verdict.flawed, draft.held_back | verdict.at_odds
+    outcome.too_new = frozenset(verdict.too_new)
     outcome.needs_later_steps, outcome.is_ported = draft.needs_later_steps, draft.is_ported and draft.is_export
     outcome.unanswered = [solved.detail for solved in assessment.parts.values() if not solved.packages]
     outcome.is_late = any(solved.is_late for solved in assessment.parts.values())
@@ -88,8 +91,13 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
         warnings.append(
             "Whether its builds suit this machine's GPU is not known; create it, and run `envdoctor check`."
         )
-    outcome.warnings = list(dict.fromkeys(warnings))
+    outcome.warnings = [for_the_same_hardware(each, snapshot) for each in dict.fromkeys(warnings)]
     return outcome
+
+
+def for_the_same_hardware(advice: str, snapshot: Snapshot) -> str:
+    """Without the options, an advised `env` would write a file for the machine that it runs on."""
+    return " ".join((advice, *naming_options(snapshot))) if advice.endswith("--base FILE") else advice
 
 
 def _does_gpu_work(draft: Draft, assessment: Assessment, catalog: Catalog) -> bool:

@@ -10,6 +10,7 @@ from envdoctor.files import InputError
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.matrix.package_rows import Application, CondaBuild, Pairing, Prebuilt
 from envdoctor.matrix.profile import PackageProfile
+from envdoctor.matrix.sections import matches
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
@@ -124,7 +125,8 @@ def wants_around(
 def _as_in_the_file(
     profile: PackageProfile, line: str, package: Package | None, specs: Mapping[str, bool], catalog: Catalog
 ) -> Want:
-    is_readable = name_of(line) in (*profile.distributions, profile.identity.conda_name) and "@" not in line
+    name = name_of(line)
+    is_readable = (matches(name, profile.distributions) or name == profile.identity.conda_name) and "@" not in line
     want = Want.parse(line if is_readable else profile.name, catalog, soft=True)
     if package is None:
         return replace(want, by_pip=specs.get(line, True))

@@ -8,6 +8,7 @@ from tests.envfile.helpers import ADA, BLACKWELL, file_of, specs
 from tests.helpers import needs
 from tests.mirror import TORCH_NEEDS
 
+CUPYS_PARTS = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand", "cusolver", "cusparse", "nvjitlink")
 pytestmark = needs("micromamba")
 
 
@@ -274,3 +275,33 @@ def test_a_pin_that_wants_numpy_2_on_the_new_python_steps_back_or_the_rest_move_
         mirror.conda(f"python {python} h0")
     result = solved(["python=3.8", "numpy=1.24.4"], ["torch==2.4.1", "imaging==4.12", "pandas==2.0.3"], **BLACKWELL)
     assert wanted <= set(specs(result)), result.err
+
+
+@pytest.mark.parametrize(("line", "wanted"), [("cupy-cuda12x", "==13.6.0"), ("cupy-cuda12x>=14", "==14.2.0")])
+def test_an_open_framework_steps_back_before_pip_replaces_condas_numpy(mirror, solved, line, wanted):
+    for release in ("numpy 1.23.5 h0", "cuda-libraries 12.9 h0"):
+        mirror.conda(release)
+    for release in ("numpy 1.23.5", "numpy 2.2.6", *(f"nvidia-{part}-cu12 12.9.1" for part in CUPYS_PARTS)):
+        mirror.wheel(release)
+    mirror.wheel("cupy-cuda12x 13.6.0", "numpy")
+    mirror.wheel("cupy-cuda12x 14.2.0", "numpy>=2", *(f"nvidia-{part}-cu12; extra == 'ctk'" for part in CUPYS_PARTS))
+    result = solved(["python=3.12", "numpy<1.24"], [line], **ADA)
+    assert any(spec.endswith(wanted) for spec in specs(result)), result.err
+
+
+@pytest.mark.parametrize(("line", "is_kept"), [("tensorflow", True), ("tensorflow==2.22.1", False)])
+def test_an_open_tensorflow_gives_way_before_a_pin_on_numpy(repair, line, is_kept):
+    result = repair(file_of(["python=3.11", "numpy=1.26"], [line], ["conda-forge"]), **ADA)
+    assert ("numpy=1.26" in specs(result)) == is_kept
+
+
+def test_so_does_a_tensorflow_that_no_line_names(mirror, solved):
+    mirror.conda("numpy 1.26.4 h0")
+    for release in ("numpy 1.26.4", "numpy 2.2.6"):
+        mirror.wheel(release)
+    for version in ("2.21.0", "2.22.1"):
+        mirror.wheel(f"tensorflow {version}", "numpy>=1.26")
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    mirror.wheel("toolbox 1.0", "tensorflow")
+    result = solved(["python=3.12", "numpy=1.26.4"], ["torch==2.7.1", "toolbox"], **ADA)
+    assert {"numpy=1.26.4", "tensorflow<2.22"} <= {*specs(result)}

@@ -334,3 +334,9 @@ def test_headers_of_the_earlier_cuda_are_pointed_out(repair):
 def test_numpy_follows_torch_as_far_as_its_tensorboard_writer_needs(repair):
     text = file_of(["python=3.9"], ["torch==1.7.1", "numpy==1.19.3", "tensorboard==2.2.1"], ["conda-forge"])
     assert "numpy>=1.20,<1.21" in specs(repair(text, **BLACKWELL))
+
+
+def test_an_advised_command_is_for_the_hardware_that_was_named(cli):
+    Path("base.yml").write_text(file_of(["python=3.10", "pytorch=2.1", "pytorch-cuda=11.8"]))
+    result = cli("env", "--base", "base.yml", "-o", "-", "--no-verify", "--gpu", "RTX 4090", "--driver", "580.65")
+    assert "envdoctor env torch --base FILE --gpu 8.9 --driver 580.65" in result.err
