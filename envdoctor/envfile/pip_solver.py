@@ -239,6 +239,7 @@ class PipSolver:
             as_wheels = {name for name in names if name in lifted or self.catalog.identify(name)}
             theirs = (line for line in question.wanted if name_of(line) in as_wheels)
             names -= {name_of(line) for line in theirs if self._has_wheel(question, line, question.python)}
+            names = (names - self._only_once_source(question, names)) or names
             absent = answer.unknown | answer.solved.withdrawn
             named = {name_of(line) for line in question.wanted if "dev" not in line}
             withdrawn = answer.solved.withdrawn & named
@@ -250,6 +251,12 @@ class PipSolver:
             self._left_out.append(_LeftOut(setting, lines or frozenset(question.wanted), frozenset(names), (*sources,)))
             question = self._left_out[-1].applied_to(question)
         return question, answer
+
+    def _only_once_source(self, question: Question, names: set[str]) -> set[str]:
+        """Fleeing a dependency with no wheel, uv goes back to their first releases. pip stays with the newest."""
+        lines = {name: name for name in names} | {name_of(line): line for line in question.wanted}
+        asked = Question(tuple(lines[name] for name in sorted(names)), question.python, question.options)
+        return {release.name for release in self._uv.releases(asked) if release.wheels} if len(names) > 1 else set()
 
     def _may_be_on(self, hosts: Collection[str], name: str, is_withdrawn: bool) -> bool:
         """A framework's own index has little beyond its family, and the default index has the same final releases."""

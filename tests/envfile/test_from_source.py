@@ -142,3 +142,14 @@ def test_one_that_rules_out_the_new_framework_rises_to_a_wheel_that_does_not(mir
     for release, bound in (("1.1", "<2.7"), ("1.2", "<2.8"), ("2.0", "")):
         mirror.wheel(f"speech {release}", f"torch{bound}")
     assert "speech==1.2" in specs(solved(["python=3.12"], ["torch==2.6.0", "speech==1.0"], **BLACKWELL))
+
+
+def test_a_dependency_is_not_taken_back_to_its_first_release_for_want_of_anothers_wheel(mirror, solved):
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    mirror.wheel("tensorflow 2.21.0")
+    mirror.wheel("toolbox 1.0", "speller")
+    mirror.source("speller 1.0", "tensorflow")
+    mirror.wheel("speller 2.0", "distance")
+    mirror.source("distance 0.1")
+    result = solved(["python=3.12"], ["torch==2.7.1", "toolbox"], **ADA)
+    assert "tensorflow" not in result.err and "speller" not in result.err and "distance" in result.err
