@@ -15,7 +15,7 @@ from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import numbers
 
-_MOST_LEVELS, _MOST_ARCHIVES = 3, 40
+_MOST_LEVELS, _MOST_ARCHIVES, _MOST_STEPS_BACK = 3, 40, 5
 _COMPILES = re.compile(r"\bcythonize\(")  # what it generates changes with Cython; plain C mostly still builds
 _files_at = lru_cache(maxsize=256)(files_at)
 
@@ -49,9 +49,32 @@ class FromSource:
             fresh = {line.name: line for line in lines if line.name not in seen}
             seen |= fresh.keys()
             releases = self._releases(*map(line_of, fresh.values()))[:_MOST_ARCHIVES]
-            if not releases or not self._take_in({release: fresh[release.name] for release in releases}):
+            taken = {self._first_that_fits(release, fresh[release.name]): fresh[release.name] for release in releases}
+            if not taken or not self._take_in(taken):
                 return
             lines = list(self._left_out())
+
+    def _first_that_fits(self, newest: Release, line: Requirement) -> Release:
+        """pip steps back from a release that asks for a later package than this Python has."""
+        release = newest
+        for _ in range(0 if line.exact else _MOST_STEPS_BACK):
+            solved = self.answer.versions
+            needs = (need for need in self._needs(release, line) if need.name in solved and not need.is_capped)
+            floors = [need for need in needs if not need.accepts(solved[need.name])]
+            if all(map(self._has_wheel, floors)):
+                return release
+            earlier = self._releases(line_of(line, ",".join(filter(None, (line.specifier, f"<{release.version}")))))
+            if not earlier:
+                break
+            release = earlier[0]
+        return newest
+
+    def _has_wheel(self, need: Requirement) -> bool:
+        return any(release.wheels for release in self._releases(line_of(need)))
+
+    def _needs(self, release: Release, line: Requirement) -> list[Requirement]:
+        target = InstallTarget(self.uv.snapshot.platform, self.question.python)
+        return needed(requirements_in(_files_of(release)), line.extras, target)
 
     def _releases(self, *lines: str) -> list[Release]:
         return self.uv.releases(Question(lines, self.question.python, self.question.options, flags=self.question.flags))
@@ -88,11 +111,7 @@ class FromSource:
         return self.uv.ask(offered).versions.get(release.name) != release.version
 
     def _take_in(self, lines: dict[Release, Requirement]) -> bool:
-        target = InstallTarget(self.uv.snapshot.platform, self.question.python)
-        needs = {
-            release.name: needed(requirements_in(_files_of(release)), line.extras, target)
-            for release, line in lines.items()
-        }
+        needs = {release.name: self._needs(release, line) for release, line in lines.items()}
         hidden = {each.name: hidden_imports(_files_of(each), self.catalog) for each in lines if not each.wheels}
         self.hidden |= {name: found for name, found in hidden.items() if found}
         self.built += [Package(release.name, release.version, installer="pip") for release in lines]

@@ -153,3 +153,12 @@ def test_a_dependency_is_not_taken_back_to_its_first_release_for_want_of_another
     mirror.source("distance 0.1")
     result = solved(["python=3.12"], ["torch==2.7.1", "toolbox"], **ADA)
     assert "tensorflow" not in result.err and "speller" not in result.err and "distance" in result.err
+
+
+def test_an_open_source_release_steps_back_from_a_need_that_this_python_cannot_meet(mirror, solved):
+    mirror.wheel("torch 2.7.1", "numpy", *TORCH_NEEDS)
+    mirror.wheel("numpy 1.26.4")
+    mirror.source("toolbox 1.0", "numpy")
+    mirror.source("toolbox 2.0", "numpy>=3")
+    result = solved(["python=3.12"], ["torch==2.7.1", "toolbox"], **ADA)
+    assert "Unchanged: nothing was found" in result.err
