@@ -130,6 +130,7 @@ class KnownBug(Row):
     python: str | None = None
     os: tuple[str, ...] = ()
     installer: Literal["pip", "conda"] | None = None  # where only its builds have the defect
+    condas_agree_since: str | None = None  # from this release, conda's solver keeps its own builds clear of it
     beside: dict[str, str] = field(default_factory=dict)
     brings_it: bool = False  # those releases ask for the package in `beside`, with no cap
     without: tuple[str, ...] = ()  # it holds only where one of these is not installed

@@ -11,7 +11,7 @@ from envdoctor.model.provenance import Basis, Origin
 from envdoctor.model.requirement import name_of, satisfies
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import RESOLVED, Gpu, Package, Snapshot
-from envdoctor.model.versions import major
+from envdoctor.model.versions import major, numbers
 from envdoctor.rules.case import Case, package_evidence
 from envdoctor.rules.registry import rule, suspicion
 
@@ -30,6 +30,13 @@ def known_bugs(case: Case) -> Iterator[Finding]:
         if bug.without and not _lacks_one(snapshot, bug, package):
             continue
         if bug.installer and package and package.installer != bug.installer:
+            continue
+        if (
+            bug.condas_agree_since
+            and package
+            and all(each.installer == "conda" for each in (package, *beside))
+            and numbers(package.version) >= numbers(bug.condas_agree_since)
+        ):
             continue
         if bug.of_default_build and not all(map(_is_default_build, filter(None, (package, *beside)))):
             continue

@@ -227,3 +227,18 @@ def test_a_pinned_package_is_held_against_a_pinned_helper(check, numba, faults):
         ).faults
         == faults
     )
+
+
+@pytest.mark.parametrize(
+    ("more", "culprit"),
+    [
+        ("  - protobuf=4.21.12\n", None),
+        ("  - pip:\n    - protobuf==4.21.12\n", "TensorFlow before 2.12"),
+        ("  - protobuf=4.21.12\n  - pip:\n    - wandb==0.12.0\n", "wandb before"),
+    ],
+)
+def test_condas_tensorflow_goes_with_condas_protobuf_and_pips_packages_may_not(check, more, culprit):
+    text = "channels: [conda-forge]\ndependencies:\n  - python=3.10\n  - tensorflow=2.11.0=cuda112py310he87a039_0\n"
+    findings = check({"environment.yml": text + more}).json["findings"]
+    found = [each["summary"] for each in findings if each["cause"] == "package-mismatch"]
+    assert len(found) == bool(culprit) and all(culprit in summary for summary in found)

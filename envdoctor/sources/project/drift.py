@@ -110,7 +110,12 @@ class Drift:
     def _are_both_pinned(self, bug: KnownBug, held: Held) -> bool:
         ((helper, broken),) = bug.beside.items()
         other = self.contents.held.get(helper)
-        is_broken = other and other.line and other.is_pinned and satisfies(other.package.version, broken)
+        is_broken = (
+            other
+            and other.is_pinned
+            and (other.line or isinstance(other.step, CondaInstall))
+            and satisfies(other.package.version, broken)
+        )
         return bool(is_broken) and satisfies(held.package.version, bug.versions or "")
 
     def of_condas_helpers(self) -> Iterator[Finding]:
