@@ -15,6 +15,7 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import (
     ASKED_FOR,
     EXPORTED,
+    FOR_OTHER_PYTHONS,
     FOR_OTHER_SYSTEMS,
     GLIBC,
     LACKS_INDEX,
@@ -76,7 +77,7 @@ def has_a_build_for_python(case: Case) -> Iterator[Finding]:
     python = case.snapshot.python_version
     for package, profile in case.frameworks:
         spans = python_span(profile, package.version) if package.installer == "pip" else []
-        if not python or not spans or any(within(python, span) for span in spans):
+        if not python or not spans or FOR_OTHER_PYTHONS in package.notes or any(within(python, span) for span in spans):
             continue
         low = min((span.partition("-")[0] for span in spans), key=pair)
         high = max((span.rpartition("-")[2] for span in spans), key=pair)
@@ -90,6 +91,26 @@ def has_a_build_for_python(case: Case) -> Iterator[Finding]:
             remedies=(Remedy(f"Use Python {high if pair(python) > pair(high) else low}"), *case.other_build(package)),
             message=f"No matching distribution found for {package.name}=={package.version}",
             subject=package.family,
+        )
+
+
+@rule(needs=Need.PROJECT_FILES, hidden_by=())
+def lock_has_wheels_for_python(case: Case) -> Iterator[Finding]:
+    """The first such package stops the install, so one finding tells of all."""
+    lacking = [package for package in case.snapshot.packages if FOR_OTHER_PYTHONS in package.notes]
+    if python := short(case.snapshot.python_version) if lacking else None:
+        first = min(lacking, key=lambda package: package.role is not Role.FRAMEWORK)
+        pythons = first.notes[FOR_OTHER_PYTHONS].split()
+        common = set(pythons).intersection(*(each.notes[FOR_OTHER_PYTHONS].split() for each in lacking))
+        nearest = min(common or pythons, key=lambda each: abs(pair(each)[1] - pair(python)[1]))
+        yield Finding(
+            cause=Cause.PLATFORM_UNSUPPORTED,
+            severity="error",
+            summary=f"The lock has no wheel of {first.label} for Python {python}",
+            evidence=(package_evidence(first, f"is for Python {', '.join(pythons)}"), Evidence(PYTHON, python)),
+            remedies=(Remedy(f"Use Python {nearest}"),),
+            message="doesn't have a source distribution or wheel for the current platform",
+            subject=first.family if first.role is Role.FRAMEWORK else FOR_OTHER_SYSTEMS,
         )
 
 

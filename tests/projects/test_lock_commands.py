@@ -115,3 +115,17 @@ def test_a_locks_advice_moves_what_declares_no_tie_to_the_framework(check):
     lock = lock_with({"gpu": ["torch", "torchcodec"]}, "torch 2.10.0", "torchcodec 0.10.0")
     same, earlier = check({"uv.lock": lock, "pyproject.toml": manifest}, gpu="GTX 1080").json["findings"][0]["remedies"]
     assert "torchcodec" not in str(same) and "torchcodec" in earlier["commands"][0]
+
+
+@pytest.mark.parametrize("name", ["torch", "speller"])
+@pytest.mark.parametrize(
+    ("tag", "python", "fails"),
+    [("cp312-cp312", "3.13", True), ("cp312-cp312", "3.12", False), ("cp39-abi3", "3.13", False)],
+)
+def test_a_lock_is_judged_on_the_python_that_uv_would_take(check, name, tag, python, fails):
+    head = f'name = "{name}"\nversion = "2.7.1"\n'
+    wheel = f'wheels = [{{ url = "https://example.invalid/{name}-2.7.1-{tag}-manylinux_2_28_x86_64.whl" }}]\n'
+    lock = lock_with({"gpu": ["torch", "speller"]}, "torch 2.7.1", "speller 2.7.1").replace(head, head + wheel)
+    result = check({"uv.lock": lock, ".python-version": python})
+    assert result.faults == ([("error", "platform-unsupported")] if fails else [])
+    assert ("Use Python 3.12" in result.out) == fails

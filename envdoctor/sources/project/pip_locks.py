@@ -13,8 +13,8 @@ from envdoctor.model.location import Location
 from envdoctor.model.project import poetry_specifier
 from envdoctor.model.requirement import InstallTarget
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, Package
-from envdoctor.model.versions import normalise, short
+from envdoctor.model.snapshot import FOR_OTHER_PYTHONS, FOR_OTHER_SYSTEMS, Package
+from envdoctor.model.versions import normalise, pair, short
 from envdoctor.sources.declared import Declaration, Forecast
 from envdoctor.sources.project import wheels
 from envdoctor.sources.project.markers import admitted_pythons, holds, nearest_python
@@ -59,10 +59,20 @@ class Entry:
     def systems(self) -> str:
         return ", ".join(sorted({wheel[5] for wheel in self.wheels}))
 
+    @property
+    def has_source(self) -> bool:
+        return bool(re.search(r"""\.(tar\.gz|zip)["']""", self.text))
+
     def lacks(self, platform: str) -> bool:
         """Whether it lists wheels, and nothing that would install there."""
-        has_source = re.search(r"""\.(tar\.gz|zip)["']""", self.text)
-        return bool(self.wheels) and not has_source and not any(wheels.is_for(each, platform) for each in self.wheels)
+        is_served = self.has_source or any(wheels.is_for(each, platform) for each in self.wheels)
+        return bool(self.wheels) and not is_served
+
+    def other_pythons(self, platform: str, python: str) -> list[str]:
+        """Those that it has wheels for there, if nothing of it installs on this one."""
+        listed = () if self.has_source else self.wheels
+        pythons = {wheels.python_of(each) for each in listed if wheels.is_for(each, platform)}
+        return [] if {None, python} & pythons else sorted(filter(None, pythons), key=pair)
 
 
 @dataclass(frozen=True)
@@ -102,7 +112,7 @@ def open_lock(context: Context, path: str) -> tuple[Lock, InstallTarget]:
     return lock, InstallTarget(context.platform, python)
 
 
-def locked(context: Context, path: str, tool: LockTool, entries: Iterable[Entry]) -> Locked:
+def locked(context: Context, path: str, tool: LockTool, entries: Iterable[Entry], python: str | None = None) -> Locked:
     catalog, entries = context.catalog, list(entries)
     chosen = {
         entry.name: entry
@@ -112,6 +122,11 @@ def locked(context: Context, path: str, tool: LockTool, entries: Iterable[Entry]
     lines = [f"{name}=={entry.version}" for name, entry in chosen.items()]
     forecast = Forecast(Declaration(pip=lines), InstallTarget(context.platform), catalog)
     plain = {name: _package(entry, chosen, forecast) for name, entry in chosen.items()}
+    for entry in entries if python else ():
+        if python and (others := entry.other_pythons(context.platform, python)):
+            package = plain.get(entry.name) or Package(entry.name, entry.version, installer="pip")
+            plain[entry.name] = replace(package, notes={**package.notes, FOR_OTHER_PYTHONS: " ".join(others)})
+            chosen[entry.name] = entry
     packages = (LockedPackage(_tied(plain[name], plain, catalog), entry.place) for name, entry in chosen.items())
     unlisted = (Word(each.name, each.place) for each in entries if catalog.is_undescribed(each.name))
     return Locked(Location(path, 1), tool, tuple(packages), undescribed=tuple(dict.fromkeys(unlisted)))

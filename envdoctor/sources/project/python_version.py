@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from envdoctor.files import InputError
-from envdoctor.model.location import Location
 from envdoctor.sources.project.discovery import Found
 from envdoctor.sources.project.kinds import Kind
 from envdoctor.sources.project.readme import NEW_ENVIRONMENT
 from envdoctor.sources.project.steps import Setup, UsePython
 from envdoctor.sources.project.tree import Tree, folder_of, tidy
-from envdoctor.sources.project.words import Word
+from envdoctor.sources.project.version_file import python_beside
 
-_VERSION = re.compile(r"\s*(?:cpython[-@])?(3\.\d{1,2})(?:\.\d+)?\s*")
 _NAME_NO_PYTHON = (Kind.REQUIREMENTS, Kind.PYPROJECT, Kind.SETUP)
 _READMES = ("README.md", "readme.md", "Readme.md", "README.rst", "INSTALL.md")
 
@@ -32,11 +29,5 @@ def readmes_python(found: Found, tree: Tree) -> str | None:
 
 
 def with_their_python(setups: list[Setup], found: Found, tree: Tree) -> list[Setup]:
-    path = tidy(folder_of(found.path), ".python-version")
-    if found.kind not in _NAME_NO_PYTHON or not tree.is_file(path):
-        return setups
-    for number, line in enumerate(tree.text(path).splitlines(), 1):
-        if version := _VERSION.fullmatch(line):
-            step = UsePython(Word(version[1], Location(path, number)))
-            return [replace(setup, steps=(step, *setup.steps)) for setup in setups]
-    return setups
+    python = python_beside(found.path, tree) if found.kind in (*_NAME_NO_PYTHON, Kind.UV_LOCK) else None
+    return [replace(setup, steps=(UsePython(python), *setup.steps)) for setup in setups] if python else setups

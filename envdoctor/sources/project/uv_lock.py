@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 from envdoctor.model.versions import normalise
@@ -12,14 +13,17 @@ from envdoctor.sources.project.pyproject import MAX_VARIANTS
 from envdoctor.sources.project.stale_lock import outgrown_by_manifest
 from envdoctor.sources.project.steps import Locked, Setup
 from envdoctor.sources.project.tree import Context, listed, table
+from envdoctor.sources.project.version_file import python_beside
 
 _EXTRAS, _GROUPS = "optional-dependencies", "dev-dependencies"
 
 
 class UvLock:
-    def __init__(self, context: Context, path: str) -> None:
-        self.context, self.path = context, path
+    def __init__(self, context: Context, path: str, python: str | None = None) -> None:
+        """`python` is given where the files settle it."""
+        self.context, self.path, self.python = context, path, python
         self.lock, self.target = open_lock(context, path)
+        self.target = replace(self.target, python=python or self.target.python)
         self.by_name: dict[str, list[Entry]] = {}
         for entry in self.lock.entries:
             self.by_name.setdefault(entry.name, []).append(entry)
@@ -35,7 +39,8 @@ class UvLock:
 
     def step(self, extras: Collection[str], groups: Collection[str] = ()) -> Locked:
         reached = self._reached(set(map(normalise, extras)), set(map(normalise, groups)))
-        return locked(self.context, self.path, "uv", reached if self.roots else self._for_this_platform())
+        entries = reached if self.roots else self._for_this_platform()
+        return locked(self.context, self.path, "uv", entries, self.python)
 
     def _for_this_platform(self) -> Iterator[Entry]:
         for entry in self.lock.entries:
@@ -72,7 +77,8 @@ def _sections(extras: Any, groups: Collection[str]) -> list[tuple[str, str]]:
 
 
 def read_uv_lock(context: Context, path: str) -> list[Setup]:
-    lock = UvLock(context, path)
+    python = python_beside(path, context.tree)
+    lock = UvLock(context, path, python.text if python else None)
     steps = {"": lock.step((), ["dev"])}
     steps.update((f"extra {extra}", lock.step([extra], ["dev"])) for extra in lock.extras)
     steps.update((f"group {group}", lock.step((), [group])) for group in lock.named(_GROUPS))
