@@ -201,7 +201,9 @@ class Case:
         """The best build that others' pins admit and that pip can make whole, then one from the default index."""
         builds = [choice.build for choice in choices if pins.can_be_supplied(profile, choice.build)]
         wishes = [Requirement(profile.name, pin).of_releases() for pin in self.pins_on(profile.name).values()]
-        builds = [build for build in builds if all(wish.accepts(build.pin) for wish in wishes)] or builds
+        # No pin is worth a build whose own libraries predate the card.
+        slow = {c.build for c in choices if profile.packaging.self_contained and c.fit > choices[0].fit}
+        builds = [b for b in builds if b not in slow and all(wish.accepts(b.pin) for wish in wishes)] or builds
         plain = [build for build in builds if not profile.index_for(build)]
         remedies: list[Remedy] = []
         for build in dict.fromkeys([*builds[:1], *plain[:1]]):

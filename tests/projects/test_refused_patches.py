@@ -3,7 +3,7 @@
 import pytest
 
 from tests.helpers import write
-from tests.projects.helpers import NEW_CARD, hardware, patched
+from tests.projects.helpers import INDEX, NEW_CARD, hardware, patched
 
 
 def test_hashes_are_left_to_the_tool_that_made_them(cli):
@@ -88,3 +88,10 @@ def test_advice_keeps_the_pinned_patch_release(check):
     files = {"requirements.txt": "torch==2.1.0\ntorchvision==0.16.0\n", "setup.py": script}
     (remedy,) = check(files, path=".", platform="win-64").json["findings"][0]["remedies"]
     assert "pip install torch==2.1.0+cu121 " in remedy["commands"][0]
+
+
+def test_a_followers_pin_does_not_bring_advice_for_a_cuda_that_predates_the_card(check):
+    wheels = "https://example.invalid/flash_attn-2.7.4.post1+cu124torch2.6.0cxx11abiFALSE-cp312-cp312-win_amd64.whl\n"
+    wheels += f"{INDEX}cu124/torch-2.6.0%2Bcu124-cp312-cp312-win_amd64.whl\n"
+    result = check({"requirements.txt": wheels}, gpu="RTX 5090", platform="win-64")
+    assert result.status == 1 and "cu128" in result.out and "cu118" not in result.out
