@@ -285,6 +285,7 @@ class Trait(TextEnum):
     # Of a companion.
     SAME_CUDA_MINOR = "same-cuda-minor"  # it refuses a framework of another CUDA minor, not only major
     NEEDS_GPU_BUILD = "needs-gpu-build"  # its CPU build fails beside the framework's GPU build
+    IMPORTS_ANYWAY = "imports-anyway"  # beside another release of the framework, only its `operators` fail
     OUTLIVES_FRAMEWORK = "outlives-framework"  # it works with later releases of the framework too
     ON_FRAMEWORKS_INDEX = "on-frameworks-index"  # its framework's own index has it, built for each CUDA
     UNTAGGED = "untagged"  # its versions carry no +cuNNN

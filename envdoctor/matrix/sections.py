@@ -114,6 +114,9 @@ class Judging:
     cpu_build_beside: Literal["error", "warning", "info"] = "info"  # beside another framework that has the GPU
     cpu_build_message: str | None = None
     mismatch_message: str = "undefined symbol"
+    operators: tuple[str, ...] = ()  # the modules of a companion that need its compiled part
+    operators_called_by: tuple[str, ...] = ()  # packages whose ordinary work needs them
+    cpu_operators_message: str | None = None  # what they say where that was built without CUDA
     preloading: str | None = None  # what a program must do before the package finds NVIDIA's wheels
     preloading_message: str | None = None
 

@@ -18,6 +18,7 @@ from envdoctor.model.snapshot import Library, NotChecked, Snapshot, System
 from envdoctor.model.versions import major, short
 from envdoctor.model.visibility import MASK
 from envdoctor.projects.own_code import outgrown, unavailable
+from envdoctor.projects.spared import if_the_code_meets_it
 from envdoctor.rules import judge
 from envdoctor.rules.declared import LIBRARY_PATH
 from envdoctor.sources.project.add_ons import with_the_main_file
@@ -148,6 +149,8 @@ class Examiner:
                 _with_no_other_in_sight(self._if_meant_for_the_gpu(each, contents, reading.code), report)
                 for each in findings
             ]
+            code, catalog = reading.code, self.matrix.catalog
+            findings = [if_the_code_meets_it(each, report.facts, contents, code, catalog) for each in findings]
             notes = (*report.notes, *contents.remarks, *(resolver.remarks if resolver else self._ranges(contents)))
             notes += (*self._new_interfaces(contents), *lost_later, *overruled_readme(reading, contents))
             gaps = (*report.not_checked, *(resolver.gaps if resolver else ()))

@@ -40,6 +40,7 @@ class _Mismatch:
     reason: str  # follows "it"
     stops_import: bool = True
     symbol: str | None = None  # that the framework lacks
+    message: str | None = None  # where it is not the usual one
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class _Pair:
                 return _Mismatch(f"was built for CUDA {cuda}")
         is_cpu_beside_gpu = self.framework.gpu_build and self.package.gpu_build is False
         if is_cpu_beside_gpu and companion.trait(Trait.NEEDS_GPU_BUILD, version):
-            return _Mismatch("was built without CUDA")
+            return _Mismatch("was built without CUDA", message=companion.judging.cpu_operators_message)
         return None
 
     def _other_release(self, companion: PackageProfile) -> _Mismatch | None:
@@ -196,6 +197,7 @@ def compiled_against_framework(case: Case) -> Iterator[Finding]:
     for each in _pairs(case):
         if mismatch := each.mismatch():
             profile = case.catalog.identify(each.package.name)
+            message = mismatch.message or (profile.judging if profile else Judging()).mismatch_message
             lacking = [Evidence("undefined symbol", mismatch.symbol[:200])] if mismatch.symbol else []
             yield Finding(
                 cause=Cause.PACKAGE_MISMATCH,
@@ -203,7 +205,7 @@ def compiled_against_framework(case: Case) -> Iterator[Finding]:
                 summary=f"{each.package.label} does not suit {each.framework.label}: it {mismatch.reason}",
                 evidence=(package_evidence(each.package), package_evidence(each.framework), *lacking),
                 remedies=tuple(each.remedies()),
-                message=(profile.judging if profile else Judging()).mismatch_message if mismatch.stops_import else None,
+                message=message if mismatch.stops_import else None,
                 subject=each.framework_profile.name if each.companion else each.package.family,
             )
 

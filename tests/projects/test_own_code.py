@@ -169,3 +169,40 @@ def test_an_exporters_import_decides_nothing_where_the_files_name_a_framework(ch
 def test_a_call_behind_a_setting_is_a_warning_if_that_is_on_by_default(check, test, setting, is_on):
     files = {"requirements.txt": "torch==2.7.1\n", "a.py": f"import torch\nif {test}:\n    torch.compile(f)", **setting}
     assert check(files, path=".", gpu="GTX 1080").faults == [("warning", "build-setup")] * is_on
+
+
+WINDOWS_PAIR = f"{INDEX}cu124/torch-2.6.0%2Bcu124-cp312-cp312-win_amd64.whl\ntorchvision==0.21.0\n"
+
+
+@pytest.mark.parametrize(
+    ("more", "code", "severity"),
+    [
+        ("", "import torch\nfrom torchvision import transforms", "warning"),
+        ("", "import torch\nfrom torchvision.ops import nms", "error"),
+        ("", "import torch, torchvision\ndef f():\n torchvision.models.detection.fasterrcnn()", "error"),
+        ("ultralytics\n", "import torch", "error"),
+        ("", "", "error"),
+    ],
+)
+def test_a_torchvision_for_the_cpu_stops_only_code_that_calls_its_operators(check, more, code, severity):
+    result = check({"requirements.txt": WINDOWS_PAIR + more, "app.py": code}, path=".", platform="win-64")
+    assert (severity, "package-mismatch") in result.faults and "'CUDA' backend" in result.out
+
+
+@pytest.mark.parametrize(
+    ("tag", "severity"), [("2.0.1-cuda11.7-cudnn8", "warning"), ("2.2.2-cuda12.1-cudnn8", "error")]
+)
+def test_an_images_torchvision_that_is_left_behind_is_an_error_where_it_does_not_import(check, tag, severity):
+    files = {
+        "Dockerfile": f"FROM pytorch/pytorch:{tag}-runtime\nRUN pip install torch==2.3.1 transformers==4.44.0\n",
+        "a.py": "import torch",
+    }
+    assert check(files, path=".").faults == [(severity, "package-mismatch")]
+
+
+@pytest.mark.parametrize(
+    ("code", "severity"), [("def load():\n import tensorrt", "warning"), ("import tensorrt", "error"), ("", "error")]
+)
+def test_an_accelerator_that_only_a_function_imports_is_warned_of(check, code, severity):
+    files = {"requirements.txt": "torch==2.3.1\ntensorrt-cu12-bindings==10.13.3.9\n", "app.py": code}
+    assert check(files, path=".", gpu="GTX 1080").faults == [(severity, "no-kernel-for-gpu")]

@@ -1,0 +1,66 @@
+"""Errors that a project's own code may never meet. In a folder whose code shows that, they are warnings."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from envdoctor.matrix.catalog import Catalog
+from envdoctor.matrix.package_rows import Trait
+from envdoctor.model.causes import Cause
+from envdoctor.model.findings import Finding
+from envdoctor.model.requirement import name_of
+from envdoctor.model.roles import Role
+from envdoctor.model.snapshot import Package, Snapshot
+from envdoctor.sources.project.contents import Contents, Held
+from envdoctor.sources.project.steps import BaseImage, PipInstall
+from envdoctor.sources.project.used_names import Code, When
+
+
+def if_the_code_meets_it(
+    finding: Finding, facts: Snapshot, contents: Contents, code: Code | None, catalog: Catalog
+) -> Finding:
+    if not code or finding.severity != "error":
+        return finding
+    if finding.cause is Cause.PACKAGE_MISMATCH and finding.evidence:
+        package = facts.named(finding.evidence[0].what)
+        why = _calls_no_operator(package, finding, contents, code, catalog) if package else None
+    elif finding.cause is Cause.NO_KERNEL_FOR_GPU:
+        package = facts.package(catalog.family(finding.subject or ""))
+        why = _loads_it_late(package, facts, code, catalog) if package else None
+    else:
+        why = None
+    return replace(finding, severity="warning", summary=f"{finding.summary}. {why}") if why else finding
+
+
+def _calls_no_operator(
+    package: Package, finding: Finding, contents: Contents, code: Code, catalog: Catalog
+) -> str | None:
+    """A line that asks for another release of the framework would stop the install; what an image brought does not."""
+    profile, held = catalog.identify(package.name), contents.held.get(package.name)
+    if not (profile and profile.judging.operators and held and code.first_import(profile.identity.built_on or "")):
+        return None
+    asked = {*contents.held, *contents.conda_specs, *_named_with(held)}
+    is_only_for_the_cpu = finding.message == profile.judging.cpu_operators_message
+    is_left_behind = isinstance(held.step, BaseImage) and profile.trait(Trait.IMPORTS_ANYWAY, package.version)
+    may_call_one = not asked.isdisjoint(profile.judging.operators_called_by)
+    if not (is_only_for_the_cpu or is_left_behind) or may_call_one:
+        return None
+    if any(map(code.uses_of, profile.judging.operators)):
+        return None
+    return f"It still imports, and the project's own code uses nothing of {' or '.join(profile.judging.operators)}"
+
+
+def _named_with(held: Held) -> list[str]:
+    return [name_of(line.spec.text) for line in held.step.lines] if isinstance(held.step, PipInstall) else []
+
+
+def _loads_it_late(package: Package, facts: Snapshot, code: Code, catalog: Catalog) -> str | None:
+    """An accelerator that a framework's program can do without."""
+    profile = catalog.identify(package.name)
+    has_framework = any(each.role is Role.FRAMEWORK and each.gpu_build for each in facts.packages)
+    if not (profile and profile.role is Role.SPECIALIST and has_framework):
+        return None
+    uses = code.uses_of(profile.name)
+    if not uses or uses[0].when is When.ON_IMPORT:
+        return None
+    return f"The code imports it only when a function is called, as at {uses[0].place}"
