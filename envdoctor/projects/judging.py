@@ -24,7 +24,7 @@ from envdoctor.rules.declared import LIBRARY_PATH
 from envdoctor.sources.project.add_ons import with_the_main_file
 from envdoctor.sources.project.as_snapshot import IMAGES_CUDA, as_snapshot
 from envdoctor.sources.project.contents import Contents, Resolver
-from envdoctor.sources.project.discovery import Found
+from envdoctor.sources.project.discovery import MAIN_FILE, Found
 from envdoctor.sources.project.dockerfile import removes_compat
 from envdoctor.sources.project.drift import Drift
 from envdoctor.sources.project.folding import Folding, machines_own
@@ -33,7 +33,7 @@ from envdoctor.sources.project.kinds import Kind, kind_by_name
 from envdoctor.sources.project.python_version import readmes_python, with_their_python
 from envdoctor.sources.project.reading import READERS, platform_for
 from envdoctor.sources.project.steps import Setup
-from envdoctor.sources.project.tree import Context, Tree
+from envdoctor.sources.project.tree import Context, Tree, tidy
 from envdoctor.sources.project.used_names import Code
 
 NO_SOLUTION = "the solver"  # a finding's subject
@@ -109,6 +109,8 @@ class Examiner:
         setups = with_the_main_file(READERS[found.kind](context, found.path), found, context)
         setups = with_their_python(setups, found, tree)
         dockerfiles = (file for file in context.followed if kind_by_name(file) is Kind.DOCKERFILE)
+        installs_the_top = found.within and tidy(found.within, MAIN_FILE) in context.followed
+        project = found.project or (found.within if installs_the_top else None)
         return Reading(
             found,
             setups,
@@ -120,7 +122,7 @@ class Examiner:
             whole_lists=tree.whole_lists,
             python=python,
             readmes_python=told,
-            code=tree.once(Code, found.project) if found.project else None,
+            code=tree.once(Code, project) if project else None,
         )
 
     def judge_all(self, reading: Reading) -> list[Judged]:

@@ -206,3 +206,10 @@ def test_an_images_torchvision_that_is_left_behind_is_an_error_where_it_does_not
 def test_an_accelerator_that_only_a_function_imports_is_warned_of(check, code, severity):
     files = {"requirements.txt": "torch==2.3.1\ntensorrt-cu12-bindings==10.13.3.9\n", "app.py": code}
     assert check(files, path=".", gpu="GTX 1080").faults == [(severity, "no-kernel-for-gpu")]
+
+
+def test_an_image_in_a_subfolder_that_installs_the_project_runs_its_code(check):
+    image = "FROM python:3.11\nCOPY requirements.txt .\nRUN pip install -r requirements.txt\n"
+    files = {"requirements.txt": "torch==2.3.1\ntensorrt-cu12-bindings==10.13.3.9\n", "docker/Dockerfile": image}
+    result = check({**files, "app.py": "def load():\n import tensorrt"}, path=".", gpu="GTX 1080")
+    assert [each["verdict"] for each in result.json["setups"]] == ["warning", "warning"]

@@ -27,7 +27,7 @@ _FOR_OTHER_PLATFORMS = {
     "win-64": {"linux", "ubuntu", "wsl", "arm", "arm64", "aarch64"},
 }
 _HOLDS_INSTALL_FILES = re.compile(r"\.?(docker|containers?|conda|envs?|environments?|requirements|scripts)?")
-_MAIN_FILE = "requirements.txt"
+MAIN_FILE = "requirements.txt"
 _USUAL_NAME = re.compile(
     r"requirements\.txt|(environment|env|conda)\.ya?ml|(docker|container)file|(docker-)?compose\.ya?ml|(install|setup)\.(sh|bat)"
     r"|(uv|poetry|pixi)\.lock|pylock\.toml|(pyproject|pixi)\.toml|setup\.py|conda-lock\.yml|(readme|install)\.(md|rst)"
@@ -41,6 +41,7 @@ class Found:
     is_usual: bool = True  # it has the name and the place of the file that people take first
     main_file: str | None = None  # the usual requirements file, beside one that may add to it
     project: str | None = None  # the folder that was named, if this installs it
+    within: str | None = None  # the folder that was named
 
 
 def _folders(root: str) -> Iterator[str]:
@@ -126,9 +127,9 @@ def discover(root: str, platform: str) -> tuple[list[Found], list[str]]:
                 passed_over.append(path)
             else:
                 is_usual = folder == root and bool(_USUAL_NAME.fullmatch(os.path.basename(path).lower()))
-                may_add = kind is Kind.REQUIREMENTS and folder == root and not is_usual and _MAIN_FILE in names
-                main_file = tidy(root, _MAIN_FILE) if may_add else None
-                found.append(Found(path, kind, is_usual, main_file, root if is_usual else None))
+                may_add = kind is Kind.REQUIREMENTS and folder == root and not is_usual and MAIN_FILE in names
+                main_file = tidy(root, MAIN_FILE) if may_add else None
+                found.append(Found(path, kind, is_usual, main_file, root if is_usual else None, root))
     if not any(each.is_usual and each.kind is not Kind.README for each in found):
         found = [replace(each, project=root) if _installs_the_whole(each.path, root) else each for each in found]
     passed_over += [each.path for each in found[MAX_FILES:]]
