@@ -13,6 +13,7 @@ from envdoctor.model.containers import CAPABILITIES, IMAGE, RESERVATION
 from envdoctor.model.findings import Finding, Report
 from envdoctor.model.location import Location
 from envdoctor.model.provenance import Origin, Place
+from envdoctor.model.requirement import Requirement
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Library, NotChecked, Snapshot, System
 from envdoctor.model.versions import major, short
@@ -81,6 +82,10 @@ class SolverFindings(Resolver):
     @abstractmethod
     def lifted(self, specs: Sequence[str], python: str, movable: Collection[str]) -> Mapping[str, str]:
         """The lowest later releases of some pins with which all resolve."""
+
+    @abstractmethod
+    def first_wheel_after(self, pin: Requirement, earlier_python: str, python: str) -> str | None:
+        """The nearest later release with a wheel for `python`, of a pin that has one only for the earlier Python."""
 
 
 Resolving = Callable[[Snapshot], SolverFindings]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from envdoctor.matrix import Matrix
-from envdoctor.matrix.catalog import Catalog
-from envdoctor.model.requirement import InstallTarget
-from envdoctor.model.versions import pair
+from envdoctor.matrix.catalog import Catalog, is_nvidias
+from envdoctor.model.requirement import InstallTarget, Requirement
+from envdoctor.model.versions import pair, short
 from envdoctor.projects.judging import NO_SOLUTION, Judged, SolverFindings
 from envdoctor.projects.own_pins import held_at
 from envdoctor.projects.rewriting import Rewriting, is_script
 from envdoctor.sources.project.pip_lines import PipLines, applies, requirement_of, spec_of
 from envdoctor.sources.project.steps import PipInstall
+from envdoctor.sources.project.words import Word
 from envdoctor.sources.wheel_pythons import WheelPythons
 
 
@@ -29,18 +32,41 @@ def lift_pins(judged: Judged, solver: SolverFindings, rewriting: Rewriting, cata
     return raised
 
 
-def follow_python(before: Judged, after: Judged, rewriting: Rewriting, matrix: Matrix) -> list[str]:
-    """Moves the pins that have no wheel for the later Python which a patch calls for. Returns those that it wrote."""
+def _pins_on_a_later_python(before: Judged, after: Judged) -> Iterator[tuple[Word, Requirement, str]]:
+    """Each with the release or series that it is held at."""
     python = after.contents.python
     if not (python and before.contents.python) or pair(python) <= pair(before.contents.python):
-        return []
-    target, moved = InstallTarget(after.reading.platform, python), []
+        return
+    target = InstallTarget(after.reading.platform, python)
     steps = (step for step in after.setup.steps if isinstance(step, PipInstall))
     for line in (line for step in steps for line in (*step.lines, *step.constraints) if applies(line, target)):
         own = requirement_of(line)
-        version = held_at(own) if own and "--hash" not in line.spec.text else None
-        series = WheelPythons(own.name, matrix).next_series(version, python) if own and version else None
-        needs_quotes = is_script(line.spec.place.file)
-        if own and series and rewriting.respecify(line.spec, own.name, "", f"=={series}.*", needs_quotes):
-            moved.append(f"{own.name} {series}")
+        if own and "--hash" not in line.spec.text and (version := held_at(own)):
+            yield line.spec, own, version
+
+
+def _is_unlisted(name: str, matrix: Matrix) -> bool:
+    """Only an index can tell which Pythons it has wheels for."""
+    return not (WheelPythons(name, matrix).is_compiled or matrix.catalog.identify(name) or is_nvidias(name))
+
+
+def follow_python(
+    before: Judged, after: Judged, rewriting: Rewriting, matrix: Matrix, solver: SolverFindings | None
+) -> list[str]:
+    """Moves the pins that have no wheel for the later Python which a patch calls for. Returns those that it wrote."""
+    earlier, python, moved = short(before.contents.python), short(after.contents.python), []
+    for word, own, version in _pins_on_a_later_python(before, after):
+        release = WheelPythons(own.name, matrix).next_series(version, python)
+        specifier = f"=={release}.*"
+        if not release and solver and _is_unlisted(own.name, matrix):
+            release = solver.first_wheel_after(own, earlier, python)
+            specifier = f"=={release}"
+        needs_quotes = "*" in specifier and is_script(word.place.file)
+        if release and rewriting.respecify(word, own.name, "", specifier, needs_quotes):
+            moved.append(f"{own.name} {release}")
     return list(dict.fromkeys(moved))
+
+
+def unseen_on_a_later_python(before: Judged, after: Judged, matrix: Matrix) -> list[str]:
+    pins = _pins_on_a_later_python(before, after)
+    return list(dict.fromkeys(own.name for _, own, _ in pins if _is_unlisted(own.name, matrix)))

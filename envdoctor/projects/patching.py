@@ -233,7 +233,8 @@ class Patcher:
 
     def _on_its_python(self, before: Judged, patched: Patched) -> Patched:
         rewriting = Rewriting(patched.tree)
-        moved = follow_python(before, patched.judged, rewriting, self.examiner.matrix)
+        solver = self.examiner.resolver(patched.judged.report.facts) if self.examiner.resolver else None
+        moved = follow_python(before, patched.judged, rewriting, self.examiner.matrix, solver)
         tree = patched.tree.with_edits(rewriting.texts)
         after = self.judged_again(patched.judged, tree) if moved else None
         if after is None or after.report.count("error") > patched.judged.report.count("error"):

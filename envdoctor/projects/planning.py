@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Finding, Remedy
@@ -16,6 +17,7 @@ from envdoctor.model.versions import short
 from envdoctor.plan.planner import PLAN_SCHEMA, Plan, Step
 from envdoctor.projects.file_remedies import for_files
 from envdoctor.projects.judging import Examiner, Judged, overruled_readme
+from envdoctor.projects.lifting import unseen_on_a_later_python
 from envdoctor.projects.lock_commands import only_locks_again
 from envdoctor.projects.lock_trial import LOCKED_BY, manifest_of
 from envdoctor.projects.own_code import left_to_its_authors
@@ -25,6 +27,7 @@ from envdoctor.projects.weighing import failing_alike
 from envdoctor.sources.project.tree import Tree, folder_of, tidy
 from envdoctor.sources.project.used_names import Code
 
+_MOST_NAMED = 8
 _MOST_TRIES, _MOST_STEPS, _MOST_REFUSALS = 400, 20, 2
 _OF_THE_BUILD = (Cause.CPU_ONLY_BUILD, Cause.NO_KERNEL_FOR_GPU, Cause.DRIVER_TOO_OLD)
 
@@ -159,6 +162,14 @@ def _left_to_do(path: str, before: Survey, after: Survey, catalog: Catalog) -> I
     yield from (note for each in after.deciding for note in overruled_readme(each.reading, each.contents))
 
 
+def _may_lack_wheels(before: Survey, after: Survey, matrix: Matrix) -> Iterator[str]:
+    earlier = {each.label: each for each in before.deciding}
+    for each in (each for each in after.deciding if each.label in earlier):
+        if names := unseen_on_a_later_python(earlier[each.label], each, matrix):
+            listed = ", ".join(names[:_MOST_NAMED]) + (" and more" if names[_MOST_NAMED:] else "")
+            yield f"Not checked: whether the pins of {listed} have wheels for Python {short(each.contents.python)}; --resolve moves those that have none."
+
+
 def _patch_part(path: str, tree: Tree, patcher: Patcher, steps: list[Step]) -> Survey:
     """Adds the steps that cure it, one finding at a time, since one edit may cure several."""
     examiner, tried, alike = patcher.examiner, set(), set[str]()
@@ -213,6 +224,7 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
     refusals = (f"Not offered: {what}. Why: {why}" for what, why in withheld)
     parts = zip(paths, before, after, strict=True)
     of_the_code = (note for part in parts for note in _left_to_do(*part, examiner.matrix.catalog))
+    unseen = (note for both in zip(before, after, strict=True) for note in _may_lack_wheels(*both, examiner.matrix))
     return ProjectPlan(
         plan,
         originals,
@@ -222,6 +234,7 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
             *_excused(before, after),
             *_left_behind(before, after, examiner.matrix.catalog),
             *_unjudged(after, edited),
+            *dict.fromkeys(() if examiner.resolver else unseen),
             *notes,
             *refusals,
         ),

@@ -14,7 +14,7 @@ from envdoctor.matrix import Matrix
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Evidence, Finding, Remedy
 from envdoctor.model.location import Location
-from envdoctor.model.requirement import name_of
+from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Driver, NotChecked, Package, Snapshot
 from envdoctor.model.versions import pair
@@ -89,6 +89,9 @@ class Solvers(SolverFindings):
     def lifted(self, specs: Sequence[str], python: str, movable: Collection[str]) -> Mapping[str, str]:
         self._say("Looking for the pins that must follow")
         return self._pip.lifted(specs, python, movable, None) or self._pip.past_a_conflict(specs, python)
+
+    def first_wheel_after(self, pin: Requirement, earlier_python: str, python: str) -> str | None:
+        return self._pip.first_wheel_after(pin, earlier_python, python)
 
     def _note(self, solved: Solved, place: Location, is_certain: bool) -> None:
         """uv is asked for wheels alone, and for a Python that may be a guess, so pip may still get through."""

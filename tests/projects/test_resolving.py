@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from envdoctor.projects import patching
 from tests.envfile.helpers import file_of
 from tests.helpers import needs
 from tests.mirror import TORCH_NEEDS
@@ -184,3 +185,31 @@ def test_a_package_from_a_repository_is_named_as_left_out(mirror, cli):
     machine = ("--gpu", "RTX 4090", "--driver", "580", "--platform", "linux-64")
     said = cli("check", "requirements.txt", *machine, "--resolve", "--default-indexes-only").out
     assert "from an address: speech" in " ".join(said.split())
+
+
+IMAGE = "FROM python:3.8\nRUN pip install torch==2.4.1 pictures==0.1.0\n"
+
+
+@pytest.fixture
+def two_torches(mirror):
+    for release in ("torch 2.4.1", "torch 2.7.1"):
+        mirror.wheel(release, *TORCH_NEEDS)
+
+
+def test_a_pin_that_would_lose_its_wheel_follows_the_images_python(mirror, two_torches, cli):
+    mirror.wheel("pictures 0.1.0", tag="cp38-cp38-manylinux_2_17_x86_64")
+    mirror.source("pictures 0.1.0")
+    for version in ("0.1.1", "0.2.0"):
+        mirror.wheel(f"pictures {version}")
+    Path("Dockerfile").write_text(IMAGE)
+    assert "whether the pins of pictures have wheels" in " ".join(cli("fix", "Dockerfile", *NEW_CARD).out.split())
+    cli("fix", "Dockerfile", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
+    assert "pictures==0.1.1" in Path("Dockerfile").read_text()
+
+
+def test_no_patch_is_offered_untried_once_the_solvers_time_is_up(two_torches, cli, monkeypatch):
+    monkeypatch.setattr(patching, "_SECONDS_FOR_SOLVERS", -1)
+    Path("requirements.txt").write_text("torch==2.4.1\n")
+    result = cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
+    assert Path("requirements.txt").read_text() == "torch==2.4.1\n"
+    assert "the solver had used up its time" in " ".join(result.out.split())
