@@ -147,6 +147,13 @@ def _is_a_side_project(each: Judged, judged: Sequence[Judged]) -> bool:
     return bool(frameworks and _frameworks(each)) and not (each.reading.found.project or frameworks & _frameworks(each))
 
 
+def _is_a_doubt_aside(best: Judged, members: Sequence[Judged], judged: Sequence[Judged]) -> bool:
+    """It must not hide that the usual way stops at one line."""
+    stopped = (each for each in judged if not _is_optional(each) and any(map(is_a_stop, each.report.findings)))
+    is_a_doubt = best.report.verdict == "unknown" and all(map(_is_optional, members))
+    return is_a_doubt and any(has_gpu_code(each) and each.report.verdict == "warning" for each in stopped)
+
+
 def deciding(judged: Sequence[Judged]) -> list[Judged]:
     """From distinct setups. The faults of one that nobody has to use become warnings."""
     if any(map(_is_promising, judged)):
@@ -165,6 +172,7 @@ def deciding(judged: Sequence[Judged]) -> list[Judged]:
             each.reading is not best.reading for each in others
         )
         is_spare = not _works(best) and others and (all(map(_is_optional, members)) or is_doubt_elsewhere)
+        is_spare = is_spare or _is_a_doubt_aside(best, members, judged)
         is_spare = is_spare or _is_a_side_project(best, judged)
         chosen.append(_softened(best, _twin_of(best, others)) if is_spare else best)
         if _works(best):

@@ -39,7 +39,7 @@ def test_it_is_warned_of(check, files, said):
             "Dockerfile": f"{IMAGE}ENV SKLEARN_ALLOW_DEPRECATED_SKLEARN_PACKAGE_INSTALL=True\nRUN pip install {TORCH} sklearn"
         },
         {"install.sh": f"uv pip install {TORCH}"},
-        {"requirements.txt": f"{TORCH}\nPyYAML==5.4.1\nsklearn==0.0"},
+        {"requirements.txt": f"{TORCH}\nPyYAML==5.4.1\nsklearn==0.0", ".python-version": "3.9"},
         {"requirements.txt": f"-f https://example.invalid/wheels.html\n{TORCH}\njax==0.4.8\njaxlib==0.4.7"},
     ],
 )
@@ -94,3 +94,10 @@ def test_a_release_that_left_the_index_gets_the_nearest_that_is_there(check, cli
     assert not stops(check({"requirements.txt": "torch==2.5.1\nonnxruntime==1.20.1\n"}))
     assert len(stops(check({"requirements.txt": "torch==2.5.1\nonnxruntime-gpu==1.20.1\n"}))) == 1
     assert "+onnxruntime-gpu==1.20.2" in cli("fix", "requirements.txt", *hardware()).out
+
+
+def test_an_unknown_image_in_a_subfolder_does_not_hide_a_stop(check):
+    files = {"requirements.txt": "torch==2.3.1\nopenai-whisper==20231117\n", "serving/Dockerfile": "FROM lab/cuda:1\n"}
+    result = check(files, path=".")
+    assert result.json["verdict"] == "warning" and result.faults == [("warning", "build-setup")]
+    assert "on Python 3.12, which is assumed" in stops(result)[0]

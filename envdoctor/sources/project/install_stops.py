@@ -22,7 +22,7 @@ from envdoctor.model.requirement import (
 from envdoctor.model.roles import Role
 from envdoctor.model.versions import short, within
 from envdoctor.sources.project.contents import Contents
-from envdoctor.sources.project.markers import admitted_pythons, nearest_python
+from envdoctor.sources.project.markers import PYTHONS, admitted_pythons, nearest_python
 from envdoctor.sources.project.pip_lines import applies, requirement_of
 from envdoctor.sources.project.steps import Index, PipInstall, Step
 
@@ -33,7 +33,7 @@ _Stop = tuple[str, Remedy]  # what stops it, and the cure
 
 def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matrix: Matrix) -> Iterator[Finding]:
     """Warnings, since a README may well say what to do first."""
-    pythons = [contents.python] if contents.python_from else admitted_pythons("")
+    pythons = [contents.python] if contents.python else admitted_pythons("")
     # Which tools an image or an environment has is not known, so those that older ones build are left alone.
     rows = [row for row in matrix.rows(SourceBuild) if not row.builds_with]
     rows = [row for row in rows if all(satisfies(python, row.python) for python in pythons)]
@@ -58,11 +58,10 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
             if own is None or own.name in contents.conda_specs or own.name in step.is_let_build:
                 continue
             may_be_elsewhere = bool(line.index) or any(_may_hold(each, own.name, matrix) for each in step.indexes)
-            if (
-                (found := _does_not_build(own, rows) or (None if may_be_elsewhere else _is_withdrawn(own, matrix)))
-                or not may_be_elsewhere
-                and (found := _lacks_its_page(own, contents, matrix))
-            ):
+            found = _does_not_build(own, rows, None if contents.python_from else short(contents.python))
+            if not (found or may_be_elsewhere):
+                found = _is_withdrawn(own, matrix) or _lacks_its_page(own, contents, matrix)
+            if found:
                 yield _finding(found, own.name, line.spec.place)
 
 
@@ -94,14 +93,15 @@ def _passed_over_by_conda(installs: Sequence[PipInstall]) -> Iterator[Finding]:
             yield _finding(stop, f"the pip block of line {step.place.line}", step.place)
 
 
-def _does_not_build(own: Requirement, rows: Sequence[SourceBuild]) -> _Stop | None:
+def _does_not_build(own: Requirement, rows: Sequence[SourceBuild], assumed: str | None) -> _Stop | None:
     row = next((row for row in rows if row.is_about(own)), None)
     if row is None:
         return None
     cure = Remedy("Install it from its own repository")
     if row.instead:
         cure = Remedy(f"Ask for {row.instead}", "opt-in", change=Change("pip", (row.instead,)))
-    return f"{own.name}{own.specifier} does not install: {row.fails}", cure
+    where = f" on Python {assumed}, which is assumed" if assumed and not satisfies(PYTHONS[0], row.python) else ""
+    return f"{own.name}{own.specifier} does not install{where}: {row.fails}", cure
 
 
 def _is_withdrawn(own: Requirement, matrix: Matrix) -> _Stop | None:
