@@ -213,3 +213,10 @@ def test_an_image_in_a_subfolder_that_installs_the_project_runs_its_code(check):
     files = {"requirements.txt": "torch==2.3.1\ntensorrt-cu12-bindings==10.13.3.9\n", "docker/Dockerfile": image}
     result = check({**files, "app.py": "def load():\n import tensorrt"}, path=".", gpu="GTX 1080")
     assert [each["verdict"] for each in result.json["setups"]] == ["warning", "warning"]
+
+
+@pytest.mark.parametrize(("target", "severity"), [("kept", "warning"), ("other", "info")])
+def test_a_call_that_is_only_put_off_until_its_first_use_counts(check, target, severity):
+    code = f"import torch\nkept = None\ndef run(f):\n global kept\n if kept is None:\n  {target} = torch.compile(f)\n"
+    findings = check({"requirements.txt": "torch==2.5.1", "app.py": code}, path=".", gpu="GTX 1080").json["findings"]
+    assert [each["severity"] for each in findings if each["cause"] == "build-setup"] == [severity]

@@ -52,7 +52,7 @@ def _unguarded(module: ast.Module) -> Iterator[tuple[ast.AST, When]]:
             continue
         yield node, when
         decorators, inside = getattr(node, "decorator_list", ()), max(when, _DELAYS.get(type(node), When.ON_IMPORT))
-        certain = {*decorators, *_either_way(node)}
+        certain = {*decorators, *_either_way(node), *_first_time(node)}
         idle = [getattr(node, part, None) for part in ("annotation", "returns") if has_idle_annotations]
         children = (each for each in ast.iter_child_nodes(node) if each not in idle)
         waiting += [(each, when if each in certain else inside) for each in children]
@@ -70,6 +70,17 @@ def _either_way(node: ast.AST) -> list[ast.stmt]:
         return []
     called = {frozenset(each.attr for each in ast.walk(arm) if isinstance(each, ast.Attribute)) for arm in arms}
     return arms if len(called) == 1 else []
+
+
+def _first_time(node: ast.AST) -> list[ast.stmt]:
+    """`if kept is None: kept = ...` runs on the first call."""
+    match node:
+        case ast.If(
+            test=ast.Compare(left=ast.Name(id=tested), ops=[ast.Is()], comparators=[ast.Constant(value=None)]),
+            body=[ast.Assign(targets=[ast.Name(id=assigned)], value=ast.Call()) as first],
+        ) if tested == assigned:
+            return [first]
+    return []
 
 
 def _has_a_fallback(node: ast.AST, when: When) -> bool:
