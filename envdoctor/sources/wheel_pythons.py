@@ -5,7 +5,7 @@ from __future__ import annotations
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.rows import Dependencies
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of
-from envdoctor.model.versions import numbers, short
+from envdoctor.model.versions import numbers, pair, short
 
 FIRST_WITH_NUMPY_2 = (3, 9)
 FIRST_WITH_SETUPTOOLS_82 = (3, 10)  # from conda; pip's index has it for 3.9 too
@@ -29,11 +29,18 @@ class WheelPythons:
         if own in self._bounds and self._admits(own, python, version if version != own else None):
             return None
         suitable = self.series_for(python)
-        is_listed = own in self._bounds or (self.is_compiled and numbers(own) < min(map(numbers, self._bounds)))
+        is_listed = own in self._bounds or self._ended_before(own, python)
         pythons = (Requirement.parse(bound) for bound in self._bounds.get(own, ()) if name_of(bound) == "python")
         is_too_new = any(numbers(python) < numbers(dict(ask.clauses).get(">=")) for ask in pythons)
         later = (series for series in suitable if numbers(series) >= numbers(own))
         return next(later, None) if is_listed and not is_too_new else None
+
+    def _ended_before(self, series: str, python: str) -> bool:
+        """One that is older than all listed may have wheels for any Python but the last of the oldest listed."""
+        oldest = min(self._bounds, key=numbers, default=None)
+        if not (oldest and self.is_compiled and numbers(series) < numbers(oldest)):
+            return False
+        return not self._admits(oldest, f"3.{pair(python)[1] + 1}", version=None)
 
     @property
     def is_compiled(self) -> bool:

@@ -340,3 +340,8 @@ def test_an_advised_command_is_for_the_hardware_that_was_named(cli):
     Path("base.yml").write_text(file_of(["python=3.10", "pytorch=2.1", "pytorch-cuda=11.8"]))
     result = cli("env", "--base", "base.yml", "-o", "-", "--no-verify", "--gpu", "RTX 4090", "--driver", "580.65")
     assert "envdoctor env torch --base FILE --gpu 8.9 --driver 580.65" in result.err
+
+
+def test_python_moves_for_tensorflow_1_before_the_framework_leaves_its_major(repair):
+    result = repair(file_of(["python=3.5", "numpy=1.13.1"], ["tensorflow-gpu==1.3.0"], ["defaults"]))
+    assert {"python=3.6", "tensorflow-gpu==1.15.5", "numpy=1.13.1"} <= {*specs(result)}
