@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,7 @@ from envdoctor.envfile.bounding import bound
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault, Verdict
-from envdoctor.envfile.package_code import Reliance, is_readable, reliances
+from envdoctor.envfile.package_code import Reading, Reliance, is_readable, reading_of
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.solving import Solved
 from envdoctor.envfile.uv import Release
@@ -24,6 +24,8 @@ from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import numbers, public, short, within
 
 _MOST_PACKAGES, _DOWNLOADS_AT_ONCE, _NAMED_IN_A_WARNING = 200, 8, 6
+_MOST_LEVELS = 3
+_IN_SETUPTOOLS = "pkg_resources"
 
 
 @dataclass(frozen=True)
@@ -80,17 +82,32 @@ class Outgrown:
         words = {word.removeprefix("py") for each in self.solved.packages for word in each.name.split("-")}
         return {name: each for name, each in gone.items() if name not in words}
 
-    def _reliances(self, release: Release) -> list[Reliance] | None:
-        return reliances(release, tuple(name for name, each in self._gone.items() if each.owner.name != release.name))
+    def _reading(self, release: Release) -> Reading | None:
+        return reading_of(release, tuple(name for name, each in self._gone.items() if each.owner.name != release.name))
 
-    def _releases(self) -> list[Release]:
-        """Of the lines that pip installs and that no rule describes."""
+    def _releases(self, names: Iterable[str]) -> list[Release]:
+        """Of those that pip installs and that no rule describes."""
         versions = {each.name: each.version for each in (*self.solved.packages, *self.solved.built)}
         kept = {each.name for each in self.by_conda if each.version == versions.get(each.name)}
-        lines = dict.fromkeys(e.name for e in self.draft.live(Section.PIP) if e.name in versions.keys() - kept)
-        pins = [f"{name}=={public(versions[name])}" for name in lines if not self.matrix.catalog.identify(name)]
-        releases = (*self._followers_by_conda(), *self.pip.releases(pins, self._python))
-        return [*filter(is_readable, releases)][:_MOST_PACKAGES]
+        pips = dict.fromkeys(name for name in names if name in versions.keys() - kept)
+        pins = [f"{name}=={public(versions[name])}" for name in pips if not self.matrix.catalog.identify(name)]
+        return self.pip.releases(pins, self._python)
+
+    def _read(self) -> dict[Release, list[Reliance]]:
+        """The file's lines, and then the dependencies that these import at once. Of those, only the import counts."""
+        seen = dict.fromkeys(entry.name for entry in self.draft.live(Section.PIP))
+        releases, found = [*self._followers_by_conda(), *self._releases(seen)], dict[Release, list[Reliance]]()
+        for level in range(_MOST_LEVELS):
+            releases = [*filter(is_readable, releases)][: _MOST_PACKAGES - len(found)]
+            with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+                readings = dict(zip(releases, pool.map(self._reading, releases), strict=True))
+            for release, reading in readings.items():
+                uses = reading.reliances if reading else []
+                found[release] = [use for use in uses if use.stops_the_import or not level]
+            imported = sorted({name for each in readings.values() if each for name in each.imports} - {*seen})
+            seen |= dict.fromkeys(imported)
+            releases = self._releases(imported) if level + 1 < _MOST_LEVELS else []
+        return found
 
     def _followers_by_conda(self) -> Iterator[Release]:
         """pip's release stands in for a pin of conda's that is made for a framework, which pip brings."""
@@ -103,16 +120,19 @@ class Outgrown:
                 yield from self.pip.releases([f"{entry.name}=={series}.*"], self._python)
 
     def faults(self) -> Iterator[Fault]:
-        releases, in_part = self._releases() if self._gone else [], []
-        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-            found = list(pool.map(self._reliances, releases))
-        for release, uses in zip(releases, found, strict=True):
-            grave = next(filter(self._is_grave, uses or ()), None)
+        in_part = []
+        for release, uses in self._read().items() if self._gone else ():
+            grave = next(filter(self._is_grave, uses), None)
             if grave and grave.stops_the_import:
                 yield from self._cure(release, grave.name)
             elif grave and (pin := self._later_release(release)):
                 lack = f"{grave.name}, which {self._gone[grave.name].place} lacks"
                 yield Fault(f"{release.name} {release.version} uses {lack}", pins=(pin,), stands_alone=True)
+            elif uses and (cap := self._harmless_cap(uses)):
+                yield Fault(
+                    f"parts of {release.name} {release.version} use {_IN_SETUPTOOLS}, which later releases lack",
+                    pins=(cap,),
+                )
             elif uses:
                 in_part.append(f"{release.name} ({(grave or uses[0]).name})")
         if in_part and self.draft.has_moved:
@@ -120,6 +140,13 @@ class Outgrown:
             self.verdict.warnings.append(
                 f"Parts of these packages use a name that is now gone, and fail if your code reaches them: {listed}."
             )
+
+    def _harmless_cap(self, uses: Sequence[Reliance]) -> str | None:
+        """In a file that moves anyway, an earlier setuptools costs nothing."""
+        if not (self.draft.has_moved and any(use.name == _IN_SETUPTOOLS for use in uses)):
+            return None
+        gone = self._gone[_IN_SETUPTOOLS]
+        return cap if self._can_hold(gone.owner, cap := f"{gone.owner.name}<{gone.since}") else None
 
     def _is_grave(self, use: Reliance) -> bool:
         """A library's stray use of NumPy or Python seldom runs. Its use of the framework that we moved is its work."""
@@ -138,7 +165,8 @@ class Outgrown:
         elif self.draft.is_changed and (pin := self._later_release(release)):
             yield Fault(summary, pins=(pin,), stands_alone=True)
         elif self._is_our_doing(gone) and not self.draft.is_export:  # which lists much that is never imported
-            way_on = f"no later release of it cures that. If you can do without {release.name}, take its line out"
+            line = "its line" if self.draft.named(release.name) else "the line that brings it"
+            way_on = f"no later release of it cures that. If you can do without {release.name}, take {line} out"
             family = self.matrix.catalog.family(gone.owner.name)
             yield Fault(f"{summary}, and {way_on}", family, last_good=self._last_seen_with(gone))
         else:
@@ -177,8 +205,8 @@ class Outgrown:
     def _later_release(self, release: Release) -> str | None:
         def is_sound(version: str) -> bool:
             later = self.pip.releases([f"{release.name}=={version}"], self._python)
-            uses = self._reliances(later[0]) if later else None
-            return uses is not None and not any(map(self._is_grave, uses))
+            reading = self._reading(later[0]) if later else None
+            return reading is not None and not any(map(self._is_grave, reading.reliances))
 
         versions = self.pip.later_series(release.name, release.version, self._python)
         first = bisect_left(versions, True, key=is_sound)

@@ -23,6 +23,12 @@ class Reliance:
     stops_the_import: bool
 
 
+@dataclass(frozen=True)
+class Reading:
+    reliances: list[Reliance]  # those that stop the import come first
+    imports: frozenset[str]  # the modules that its import needs, spelt as distributions are
+
+
 def _module_of(path: str) -> str:
     return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
@@ -32,19 +38,20 @@ def _with_parents(name: str) -> Iterator[str]:
     return (".".join(parts[:end]) for end in range(1, len(parts) + 1))
 
 
-def _run_on_import(distribution: str, texts: Mapping[str, str]) -> set[str]:
-    """The files that importing its main module runs. Empty where it is not plain which module that is."""
+def _run_on_import(distribution: str, texts: Mapping[str, str]) -> tuple[set[str], set[str]]:
+    """The files that importing its main module runs, and the modules that they import. Empty where that is not plain."""
     paths = {_module_of(path): path for path in texts}
     tops = [module for module in paths if "." not in module]
     waiting = tops if len(tops) == 1 else [module for module in tops if normalise(module) == distribution]
-    reached: set[str] = set()
+    reached, imported = set[str](), set[str]()
     while waiting and len(reached) < _MOST_FOLLOWED:
         path = paths[waiting.pop(0)]
         if path not in reached:
             reached.add(path)
-            names = imported_at_once(texts[path], path.rpartition("/")[0].replace("/", "."))
+            names = list(imported_at_once(texts[path], path.rpartition("/")[0].replace("/", ".")))
             waiting += [module for name in names for module in _with_parents(name) if module in paths]
-    return reached
+            imported.update(name.partition(".")[0] for name in names)
+    return reached, imported
 
 
 def _puts_it_back(name: str, texts: Mapping[str, str]) -> bool:
@@ -60,8 +67,8 @@ def is_readable(release: Release) -> bool:
 
 
 @lru_cache(maxsize=512)
-def reliances(release: Release, names: tuple[str, ...]) -> list[Reliance] | None:
-    """Those that stop the import come first. None if its files cannot be had."""
+def reading_of(release: Release, names: tuple[str, ...]) -> Reading | None:
+    """None if its files cannot be had."""
     texts = texts_in(archive_at(next(iter(release.wheels), release.source or "")), _MODULE, _MOST_FILES)
     if not texts:
         return None
@@ -71,6 +78,6 @@ def reliances(release: Release, names: tuple[str, ...]) -> list[Reliance] | None
     used = {name: [use for use in code.uses_of(name) if use.when < When.PERHAPS] for name in names}
     used = {name: uses for name, uses in used.items() if uses and not _puts_it_back(name, texts)}
     early = {name: {use.place.file for use in uses if use.when is When.ON_IMPORT} for name, uses in used.items()}
-    reached = _run_on_import(release.name, texts) if any(early.values()) else set()
+    reached, imported = _run_on_import(release.name, texts)
     found = (Reliance(name, bool(files & reached)) for name, files in early.items())
-    return sorted(found, key=lambda each: not each.stops_the_import)
+    return Reading(sorted(found, key=lambda each: not each.stops_the_import), frozenset(map(normalise, imported)))

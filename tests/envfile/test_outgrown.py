@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from envdoctor.envfile.package_code import reliances
+from envdoctor.envfile.package_code import reading_of
 from envdoctor.envfile.uv import Release
 from envdoctor.matrix.rows import Removed
 from envdoctor.model.versions import within
@@ -41,9 +41,9 @@ def test_python_agrees_on_whether_the_import_stops(tmp_path, files):
     files = {f"graphs/{path}": text for path, text in files.items()}
     write(tmp_path, files)
     (tmp_path / "graphs.tar.gz").write_bytes(archive_of("graphs-1", files))
-    found = reliances(Release("graphs", "1", str(tmp_path / "graphs.tar.gz"), ()), ("fractions.gcd",))
+    found = reading_of(Release("graphs", "1", str(tmp_path / "graphs.tar.gz"), ()), ("fractions.gcd",))
     imported = subprocess.run([sys.executable, "-c", f"import sys; sys.path.append({str(tmp_path)!r}); import graphs"])
-    assert any(each.stops_the_import for each in found) == bool(imported.returncode)
+    assert any(each.stops_the_import for each in found.reliances) == bool(imported.returncode)
 
 
 def test_this_python_lacks_the_names_that_the_matrix_says():
@@ -92,11 +92,9 @@ def test_what_cannot_be_cured_or_may_never_run_is_told(mirror, torch, solved, co
 
 @with_solvers
 @pytest.mark.parametrize(("own_lines", "is_changed"), [([], True), (["setuptools=80"], False)])
-def test_a_helper_that_has_drifted_is_held_in_a_file_that_needs_no_move(mirror, torch, solved, own_lines, is_changed):
-    for version in ("80.0", "82.0"):
-        mirror.conda(f"setuptools {version} h0")
-        mirror.wheel(f"setuptools {version}")
-    mirror.conda("pip 25.1 h0", "setuptools")
+def test_a_helper_that_has_drifted_is_held_in_a_file_that_needs_no_move(
+    mirror, torch, two_setuptools, solved, own_lines, is_changed
+):
     mirror.wheel("graphs 1.0", files={"graphs.py": "import pkg_resources"})
     result = solved(["python=3.12", *own_lines], FILE[1], **ADA)
     assert ("setuptools<82" in specs(result)) == is_changed == ("Unchanged" not in result.err)
@@ -150,3 +148,28 @@ def test_the_last_release_that_has_the_name_is_tried_though_the_matrix_offers_an
     mirror.wheel("graphs 1.0", files={"graphs.py": "from jax import tree_map"})
     result = solved(["python=3.12"], ["jax==0.4.23", "graphs"], **BLACKWELL)
     assert "jax[cuda12]==0.5.3" in specs(result)
+
+
+@pytest.fixture
+def two_setuptools(mirror):
+    for version in ("80.0", "82.0"):
+        mirror.conda(f"setuptools {version} h0")
+        mirror.wheel(f"setuptools {version}")
+    mirror.conda("pip 25.1 h0", "setuptools")
+
+
+@with_solvers
+@pytest.mark.parametrize(("code", "is_held"), [("import helper", True), ("def f():\n import helper", False)])
+def test_a_dependency_counts_where_a_line_imports_it_at_once(mirror, torch, two_setuptools, solved, code, is_held):
+    mirror.wheel("graphs 1.0", "helper", files={"graphs.py": code})
+    mirror.wheel("helper 1.0", files={"helper.py": "import pkg_resources"})
+    assert ("setuptools<82" in specs(solved(["python=3.12"], FILE[1], **ADA))) == is_held
+
+
+@with_solvers
+@pytest.mark.parametrize(("target", "is_held"), [(BLACKWELL, True), (ADA, False)])
+def test_a_file_that_moves_keeps_the_setuptools_that_a_part_of_a_package_needs(
+    mirror, torch, two_setuptools, solved, target, is_held
+):
+    mirror.wheel("graphs 1.0", files={"graphs/__init__.py": "", "graphs/main.py": "import pkg_resources"})
+    assert ("setuptools<82" in specs(solved(["python=3.12"], FILE[1], **target))) == is_held
