@@ -64,7 +64,7 @@ class PipSolver:
     _left_out: list[_LeftOut] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._uv = Uv(self.snapshot, self.say, self.overrides)
+        self._uv = Uv(self.snapshot, self.say, self.overrides, may_run=self.reach is not Reach.NOTHING)
 
     def solve(
         self,
@@ -198,7 +198,7 @@ class PipSolver:
         return self._uv.ask(later).versions.get(name)
 
     def releases(self, pins: Sequence[str], python: str) -> list[Release]:
-        return [] if self.reach is Reach.NOTHING else self._uv.releases(Question(tuple(pins), python))
+        return self._uv.releases(Question(tuple(pins), python))
 
     def later_series(self, name: str, version: str, python: str) -> list[str]:
         """The last wheel of its own series, if that is later, and of each later one."""
@@ -215,9 +215,7 @@ class PipSolver:
     def first_wheel_after(self, pin: Requirement, earlier_python: str, python: str) -> str | None:
         """The nearest later release with a wheel for `python`, of a pin that has one only for the earlier Python."""
         line, plain = line_of(pin), Question((), python)
-        if self.reach is Reach.NOTHING or self._has_wheel(plain, line, python):
-            return None
-        if not self._has_wheel(plain, line, earlier_python):
+        if self._has_wheel(plain, line, python) or not self._has_wheel(plain, line, earlier_python):
             return None
         return self.first_wheel_from(pin.name, pin.series, python)
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from envdoctor.envfile.solving import Solved, failure, run_solver
+from envdoctor.envfile.solving import NOT_ASKED, Solved, failure, run_solver
 from envdoctor.files import InputError, parse_toml
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.snapshot import Package, Snapshot
@@ -136,6 +136,7 @@ class Uv:
     snapshot: Snapshot
     say: Callable[[str], None]
     overrides: Sequence[Requirement] = ()
+    may_run: bool = True  # if not, no question has an answer
     _answers: dict[Question, Answer] = field(default_factory=dict)
     _releases: dict[Question, list[Release]] = field(default_factory=dict)
 
@@ -145,15 +146,19 @@ class Uv:
         return f"{processor}-manylinux_2_{minor}" if processor else "windows"
 
     def ask(self, question: Question) -> Answer:
+        if not self.may_run:
+            return Answer(NOT_ASKED, "")
         if question not in self._answers:
             self._answers[question] = self._run(question)
         return self._answers[question]
 
     def releases(self, question: Question) -> list[Release]:
         """The one that pip takes for each line alone, be it source. None if a line has none, or uv is too old to tell."""
+        would_overlook_ours = any(map(os.environ.get, _OTHER_SETTINGS))
+        if would_overlook_ours or not (self.may_run and question.wanted):
+            return []
         if question not in self._releases:
-            would_overlook_ours = any(map(os.environ.get, _OTHER_SETTINGS))
-            self._releases[question] = [] if would_overlook_ours or not question.wanted else self._list(question)
+            self._releases[question] = self._list(question)
         return self._releases[question]
 
     def _list(self, question: Question) -> list[Release]:
