@@ -14,14 +14,13 @@ from envdoctor.envfile import cures, exports
 from envdoctor.envfile.assess import Assessor
 from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.bounding import Contradiction, give_way
-from envdoctor.envfile.build_order import build_afterwards
 from envdoctor.envfile.candidate import ANY_PYTHON, Candidate, Pythons, nearest_python
 from envdoctor.envfile.chooser import Chooser
+from envdoctor.envfile.curing import PARTIAL_MIRROR, Curing, Rejected, hint, is_condas
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
-from envdoctor.envfile.faults import Fault
 from envdoctor.envfile.kept_numpy import mark_too_new
-from envdoctor.envfile.leftovers import built_for_condas_cuda, is_part_of_cuda
+from envdoctor.envfile.leftovers import built_for_condas_cuda
 from envdoctor.envfile.move import moved
 from envdoctor.envfile.outcome import Outcome, for_the_same_hardware, outcome_of
 from envdoctor.envfile.pinning import pin, pin_frameworks_held_back
@@ -37,24 +36,9 @@ from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import pair, short
 from envdoctor.rules.case import names
 
-_MAX_CURES, _OTHER_PYTHONS = 24, 6
+_OTHER_PYTHONS = 6
 _PINS_LIKE_AN_EXPORT = 15
 _SECONDS_FOR_A_BETTER_ONE = 120
-_PARTIAL_MIRROR = "(If your channel is a partial mirror, --no-verify leaves the solver out.)"
-
-
-def _is_condas(reason: str) -> bool:
-    return "does not solve" in reason and "(uv:" not in reason
-
-
-def _hint(reason: str) -> str:
-    return f" {_PARTIAL_MIRROR}" if _is_condas(reason) else ""
-
-
-class Rejected(Exception):
-    def __init__(self, fault: Fault, assessment: Assessment | None = None) -> None:
-        super().__init__(fault.summary)
-        self.fault, self.assessment = fault, assessment
 
 
 @dataclass
@@ -92,7 +76,7 @@ class Composer:
                 return self._first_that_works(draft, others, as_it_is.python if as_it_is else draft.target.python)
             except Rejected as rejection:
                 if not self._takes_in_more(rejection, draft):
-                    said = f"{rejection}. No other build cures that, so nothing was written.{_hint(str(rejection))}"
+                    said = f"{rejection}. No other build cures that, so nothing was written.{hint(str(rejection))}"
                     raise JobError(said) from None
 
     def _takes_in_more(self, rejection: Rejected, draft: Draft) -> bool:
@@ -102,7 +86,7 @@ class Composer:
             return False
         for fault in (rejection.fault, *(fault for fault in assessment.verdict.faults if not fault.other_cuda)):
             if fault.framework and fault.framework not in self._chosen:
-                self._reasons += [] if draft.is_new else [fault.summary + _hint(fault.summary)]
+                self._reasons += [] if draft.is_new else [fault.summary + hint(fault.summary)]
                 self._take_in(fault.framework, draft, assessment, fault.other_cuda)
         return len(self._chosen) > before
 
@@ -176,7 +160,7 @@ class Composer:
             self.say("Trying " + " ".join(islice(lines, 4)))
             try:
                 outcome = self._settled(moved(draft, candidate, self._before, python, self._catalog), others, candidate)
-                if outcome.is_late and (unsolved := next(filter(_is_condas, reasons), None)):
+                if outcome.is_late and (unsolved := next(filter(is_condas, reasons), None)):
                     outcome.warnings.append(f"It may not solve either, for with another build {unsolved}.")
                 ours = {*self._chosen, *candidate.frameworks}
                 if not (bugs := [summary for name, summary in outcome.flawed.items() if name in ours]):
@@ -223,7 +207,7 @@ class Composer:
             return JobError(why + refusal(self._chooser(draft, self._own_pythons(draft)), list(self._chosen.values())))
         tried = f"none of {len(reasons)} candidates works" if reasons[1:] else "the only candidate does not work"
         return JobError(
-            f"{why}{tried}, so nothing was written. {'The first' if reasons[1:] else 'It'} failed with: {reasons[0]}{'' if _PARTIAL_MIRROR in why else _hint(reasons[0])}"
+            f"{why}{tried}, so nothing was written. {'The first' if reasons[1:] else 'It'} failed with: {reasons[0]}{'' if PARTIAL_MIRROR in why else hint(reasons[0])}"
         )
 
     def _lacks_companions(self, rejection: Rejected, candidate: Candidate, draft: Draft) -> bool:
@@ -250,11 +234,11 @@ class Composer:
     def _settled(self, draft: Draft, others: list[str], candidate: Candidate | None = None) -> Outcome:
         self._place_others(draft, others, candidate)
         cured: list[str] = []
-        assessment = self._cured(draft, cured)
+        assessment = Curing(self.assessor).cured(draft, cured)
         if assessment.parts and draft.is_changed:
             pin(draft, assessment, self._catalog)
             pin_frameworks_held_back(draft, assessment, self.assessor.pip)
-            assessment = self._cured(draft, cured)
+            assessment = Curing(self.assessor).cured(draft, cured)
         if candidate:
             mark_too_new(candidate, draft, assessment.verdict)
         reasons = [] if draft.is_new else [*self._reasons, *self._why_another_release(candidate), *cured]
@@ -268,72 +252,6 @@ class Composer:
         for name, new in candidate.frameworks.items():
             if (old := self._before.get(name)) and old.version and pair(old.version) != pair(new.version):
                 yield f"no other way to install {name} {short(old.version)} suits {cards} and the other lines"
-
-    def _cured(self, draft: Draft, cured: list[str]) -> Assessment:
-        for _ in range(_MAX_CURES):
-            if draft.is_yaml and draft.is_changed and draft.live(Section.PIP) and not draft.named("pip", Section.CONDA):
-                draft.add(Section.CONDA, "pip", "" if draft.is_new else "for the pip packages")
-            assessment = self.assessor.assess(draft)
-            if exports.free_unseen_pins(draft, assessment, self.assessor.matrix):
-                continue
-            fault = self._first_fault(assessment, draft)
-            self._give_up_in_time(assessment)
-            if fault is None and (
-                reasons := build_afterwards(draft, assessment, self.assessor.snapshot, self._catalog)
-            ):
-                cured += reasons
-                continue
-            if fault is None and cures.loosen_for_a_later_python(draft, assessment, self._catalog):
-                continue
-            if fault is None:
-                return assessment
-            before = draft.live()
-            if fault.has_small_cure and cures.cure(draft, fault, assessment, self._catalog):
-                alike = (each for each in assessment.verdict.faults if each.stands_alone and each is not fault)
-                more = [
-                    each for each in alike if fault.stands_alone and cures.cure(draft, each, assessment, self._catalog)
-                ]
-                cured += [each.summary for each in (fault, *more)]
-            elif fault.has_small_cure or fault in assessment.verdict.faults:
-                raise Rejected(fault, assessment)
-            elif not cures.loosen(draft, assessment, self.assessor):
-                raise Rejected(cures.with_its_dead_end(fault, draft, assessment, self.assessor), assessment)
-            elif not draft.has_moved:
-                cured.append(cures.why_loosened(before, draft))
-        raise Rejected(Fault("the solver found no end to the pins that must move"))
-
-    def _give_up_in_time(self, assessment: Assessment) -> None:
-        conda = assessment.parts.get(Section.CONDA)
-        if conda and conda.status == "unsolvable" and self.assessor.conda.has_failed_long:
-            reason = f"it does not solve ({conda.detail})"
-            raise JobError(
-                f"{reason}. Minutes of looser pins did not cure that, so nothing was written.{_hint(reason)}"
-            )
-
-    def _first_fault(self, assessment: Assessment, draft: Draft) -> Fault | None:
-        """One that needs another build goes first, as that would undo a smaller cure. But an extra brings a CUDA."""
-        if self._lacks_an_open_line(assessment, draft):
-            return Fault(f"it does not solve ({assessment.parts[Section.CONDA].detail})")
-        faults = sorted(assessment.verdict.faults, key=lambda fault: (not fault.with_extras, fault.framework is None))
-        if not assessment.unsolvable or (faults and faults[0].framework and not draft.has_moved):
-            return next(iter(faults), None)
-        solved = assessment.unsolvable[1]
-        if in_the_way := next((each for each in faults if solved.blamed & {*map(name_of, each.pins)}), None):
-            return in_the_way
-        profiles = filter(None, map(self._catalog.identify, sorted(solved.blamed)))
-        blamed = (p.identity.built_on if p.role is Role.COMPANION else p.name for p in profiles)
-        frameworks = (name for name in blamed if self._catalog.role_of(name or "") is Role.FRAMEWORK)
-        return Fault(f"it does not solve ({solved.detail})", next(frameworks, None))
-
-    def _lacks_an_open_line(self, assessment: Assessment, draft: Draft) -> bool:
-        """No other framework cures that conda's channels have no such package."""
-        conda = assessment.parts.get(Section.CONDA)
-        lacking = conda.withdrawn if conda and conda.status == "unsolvable" else frozenset()
-        lines = (entry for entry in draft.live(Section.CONDA) if entry.name in lacking and not entry.is_ours)
-        others = (entry for entry in lines if not (self._catalog.identify(entry.name) or is_part_of_cuda(entry.name)))
-        return any(
-            entry.requirement and not (entry.requirement.is_capped or entry.requirement.build) for entry in others
-        )
 
     def _place_others(self, draft: Draft, others: list[str], candidate: Candidate | None) -> None:
         """Beside a pip framework, conda would bring a second, CPU copy of it for any package that depends on it."""

@@ -46,7 +46,7 @@ def missing_headers(
     packages: Sequence[Package], conda_lines: Collection[str], snapshot: Snapshot, matrix: Matrix
 ) -> Iterator[Fault]:
     """conda's NVRTC comes with none that a wheel would find. A framework that pins their wheel settles the release."""
-    cuda = _condas_nvrtc(packages, conda_lines, snapshot, matrix)
+    cuda = _release_of_nvrtc(packages, conda_lines, snapshot, matrix)
     if any(major(toolkit.version) == major(cuda) for toolkit in snapshot.toolkits):
         return
     wheel = nvidia_wheel("cuda-runtime", major(cuda))
@@ -68,8 +68,8 @@ def missing_headers(
             yield Fault(summary, pins=(f"{wheel}=={cuda}.*",))
 
 
-def _condas_nvrtc(packages: Sequence[Package], lines: Collection[str], snapshot: Snapshot, matrix: Matrix) -> str:
-    """Its release. With no solution, that of the newest which the file's CUDA admits."""
+def _release_of_nvrtc(packages: Sequence[Package], lines: Collection[str], snapshot: Snapshot, matrix: Matrix) -> str:
+    """conda's. With no solution, that of the newest which the file's CUDA admits."""
     versions = {each.name: each.version for each in packages if each.installer == "conda"}
     if versions.get("cuda-nvrtc") or not _BRING_NVRTC & {*lines} or not versions.get("cuda-version"):
         return short(versions.get("cuda-nvrtc"))
