@@ -121,6 +121,18 @@ def _objection(before: Judged, predicted: Judged, after: Judged, cured: Finding)
     return gaps[-1].why if len(gaps) > _doubts(before) else None
 
 
+def _with_hidden_slow_starts(judged: Judged, offline: Judged | None) -> Judged:
+    """An error that only the solver shows hides them. They are no patch's doing once it is cured."""
+    slow = (each for each in (offline.report.findings if offline else ()) if each.cause is Cause.PTX_JIT_ONLY)
+    hidden = [each for each in slow if _key(each) not in map(_key, judged.report.findings)]
+    return replace(judged, report=replace(judged.report, findings=(*judged.report.findings, *hidden)))
+
+
+def _as_predicted(finding: Finding, offline: Judged | None) -> list[tuple[Judged, Finding]]:
+    """The same fault with no solver. Its cures keep to the file's own lines, and not to one solution of them."""
+    return [(offline, each) for each in offline.report.findings if _key(each) == _key(finding)] if offline else []
+
+
 @dataclass
 class Patcher:
     examiner: Examiner
@@ -134,9 +146,10 @@ class Patcher:
         may_need_only_a_lift = finding.subject == NO_SOLUTION and not depth
         if may_need_only_a_lift and (lifted := self._installable(judged, finding, Patched((), tree, judged), depth)):
             return lifted
-        judged = self._with_hidden_slow_starts(judged, tree)
+        offline = self.judged_again(judged, tree) if self.examiner.resolver else None
+        judged = _with_hidden_slow_starts(judged, offline)
         acceptable, half_cures = [], []
-        for patched in self._tried(judged, finding, tree):
+        for patched in self._tried(judged, finding, tree, offline):
             if _new_faults(judged, patched.judged, finding):
                 half_cures.append(patched)
             elif _has_new_bug(judged, patched.judged):
@@ -156,13 +169,6 @@ class Patcher:
                 judged, patched, f"it leaves a fault ({_new_faults(judged, patched.judged, finding)[0].summary})"
             )
         return cure
-
-    def _with_hidden_slow_starts(self, judged: Judged, tree: Tree) -> Judged:
-        """An error that only the solver shows hides them. They are no patch's doing once it is cured."""
-        offline = self.judged_again(judged, tree) if self.examiner.resolver else None
-        slow = (each for each in (offline.report.findings if offline else ()) if each.cause is Cause.PTX_JIT_ONLY)
-        hidden = [each for each in slow if _key(each) not in map(_key, judged.report.findings)]
-        return replace(judged, report=replace(judged.report, findings=(*judged.report.findings, *hidden)))
 
     def _refuse(self, judged: Judged, patched: Patched, why: str) -> None:
         for summary in patched.summaries[:1]:
@@ -254,12 +260,11 @@ class Patcher:
             patched = replace(further, summaries=(*patched.summaries, *further.summaries))
         return None
 
-    def _texts(self, judged: Judged, finding: Finding, tree: Tree) -> Iterator[tuple[str, dict[str, str]]]:
+    def _texts(
+        self, judged: Judged, finding: Finding, tree: Tree, offline: Judged | None
+    ) -> Iterator[tuple[str, dict[str, str]]]:
         setting = (self.examiner.matrix, tree.as_read, self.examiner.may_use_own_indexes)
-        cures = (
-            Cures(own, fault, *setting)
-            for own, fault in (*self._as_predicted(judged, finding, tree), (judged, finding))
-        )
+        cures = (Cures(own, fault, *setting) for own, fault in (*_as_predicted(finding, offline), (judged, finding)))
         for summary, rewrite in chain.from_iterable(cures):
             rewriting = Rewriting(tree)
             if rewrite(rewriting) and rewriting.texts:
@@ -270,15 +275,10 @@ class Patcher:
             text = repaired(path, tree, judged.report.facts, self.examiner.matrix)
             yield from [("Take the nearest builds that suit this machine", {path: text})] if text else []
 
-    def _as_predicted(self, judged: Judged, finding: Finding, tree: Tree) -> list[tuple[Judged, Finding]]:
-        """The same fault with no solver. Its cures keep to the file's own lines, and not to one solution of them."""
-        offline = self.judged_again(judged, tree) if self.examiner.resolver else None
-        return [(offline, each) for each in offline.report.findings if _key(each) == _key(finding)] if offline else []
-
-    def _tried(self, judged: Judged, finding: Finding, tree: Tree) -> Iterator[Patched]:
+    def _tried(self, judged: Judged, finding: Finding, tree: Tree, offline: Judged | None) -> Iterator[Patched]:
         """The edits after which the finding is gone."""
         seen = []
-        for summary, texts in self._texts(judged, finding, tree) if self.tries_left > 0 else ():
+        for summary, texts in self._texts(judged, finding, tree, offline) if self.tries_left > 0 else ():
             if texts in seen or self.tries_left <= 0:
                 continue
             seen.append(texts)
