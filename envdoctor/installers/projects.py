@@ -35,6 +35,8 @@ class ProjectInstaller(Installer):
         """Why the change cannot be made to last without the user."""
         project = self.project
         manifest = file_name(project.manifest)
+        if project.is_dynamic and any(line.section is Section.MAIN for _, line in self.new_lines(change)):
+            return f"{manifest} reads its dependencies from another file, so change them there"
         for name in map(name_of, change.install):
             if any(line.source == "several" for line in project.declarations(name)):
                 return f"{manifest} chooses among several sources for {name}, so change the one for this machine there"

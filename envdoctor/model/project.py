@@ -45,6 +45,7 @@ class Project:
     indexes: tuple[str, ...] = ()  # by name
     takes_index: bool = True  # tables for one can be added at the manifest's end
     takes_exclusions: bool = False  # so can the table that leaves packages out
+    is_dynamic: bool = False  # its build backend reads the main list from elsewhere
     has_other_platforms: bool = False
     feature: str | None = None  # pixi: the one that only this environment uses
     cuda: str | None = None  # pixi: the system requirement

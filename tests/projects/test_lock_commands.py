@@ -129,3 +129,18 @@ def test_a_lock_is_judged_on_the_python_that_uv_would_take(check, name, tag, pyt
     result = check({"uv.lock": lock, ".python-version": python})
     assert result.faults == ([("error", "platform-unsupported")] if fails else [])
     assert ("Use Python 3.12" in result.out) == fails
+
+
+DYNAMIC = """[project]
+name = "x"
+version = "1"
+dynamic = ["dependencies"]
+[tool.setuptools.dynamic]
+dependencies = {file = ["requirements.txt"]}
+"""
+
+
+def test_uv_is_not_told_to_add_to_a_list_that_the_manifest_reads_from_elsewhere(check):
+    lock = lock_with({"gpu": ["torch"]}, "torch 2.4.1").replace("[package.optional-dependencies]\ngpu", "dependencies")
+    result = check({"uv.lock": lock, "pyproject.toml": DYNAMIC, "requirements.txt": "torch>=2.3\n"}, gpu="RTX 5090")
+    assert "uv add" not in result.out and "reads its dependencies from another file" in result.out

@@ -79,6 +79,7 @@ class _Manifest:
             indexes=_names(settings.get("index")),
             takes_index=self._takes("[[tool.uv.index]]\n[tool.uv.sources.envdoctor]"),
             takes_exclusions=self._takes("[tool.uv]"),
+            is_dynamic="dependencies" in _as_list(_table(self.data, "project").get("dynamic")),
             pythons=self._pythons,
         )
 
