@@ -92,6 +92,7 @@ class Packaging:
     last_releases: dict[str, str] = field(default_factory=dict)  # of its distributions that were given up
     ended_with: str | None = None  # the last series of its framework that it has a release for
     comes_with: tuple[str, ...] = ()  # an environment file's lines that belong to one build of it
+    parts_since_python: str | None = None  # for earlier ones, the default index has withdrawn all its parts
     old_channels: tuple[str, ...] = ()  # conda channels that conda-forge's build takes the place of
     conda_cpu_marks: tuple[str, ...] = ()  # conda packages whose presence selects its CPU build
     conda_obsolete: tuple[str, ...] = ()  # other channels' packages that hold back conda-forge's build

@@ -156,9 +156,12 @@ class Picker:
             yield Pick(framework.name, newest and newest.removesuffix(".99"), settler, is_pinned)
 
     def _is_from_before_the_matrix(self, framework: Requirement, profile: PackageProfile) -> bool:
-        """On a Python older than every listed build's, a line with no floor gets some earlier release."""
-        floors = [pair(build.python) for build in profile.builds("linux-64")]
-        return bool(self.python and floors and not framework.specifier) and pair(self.python) < min(floors)
+        """On a Python older than every listed build's, a line that admits earlier releases gets one of those."""
+        builds = profile.builds("linux-64")
+        if not (self.python and builds) or pair(self.python) >= min(pair(build.python) for build in builds):
+            return False
+        oldest = min(numbers(build.versions.partition("-")[0]) for build in builds)
+        return all(sign in (">=", ">") and numbers(bound) < oldest for sign, bound in framework.clauses)
 
     def _offers(self, requirement: Requirement) -> list[tuple[str, str]]:
         """The releases that it admits, newest first, each with what it asks of its framework."""

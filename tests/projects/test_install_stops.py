@@ -101,3 +101,8 @@ def test_an_unknown_image_in_a_subfolder_does_not_hide_a_stop(check):
     result = check(files, path=".")
     assert result.json["verdict"] == "warning" and result.faults == [("warning", "build-setup")]
     assert "on Python 3.12, which is assumed" in stops(result)[0]
+
+
+def test_an_open_jax_on_a_python_from_before_its_wheels_is_not_taken_for_the_newest(check):
+    result = check({"requirements.txt": "jax>=0.2.12\njaxlib>=0.1.65\n", ".python-version": "3.7"})
+    assert stops(result) == ["The default index no longer has any jaxlib for Python 3.7"] and "0.12" not in result.out

@@ -20,7 +20,7 @@ from envdoctor.model.requirement import (
     satisfies,
 )
 from envdoctor.model.roles import Role
-from envdoctor.model.versions import short, within
+from envdoctor.model.versions import pair, short, within
 from envdoctor.sources.project.contents import Contents
 from envdoctor.sources.project.markers import PYTHONS, admitted_pythons, nearest_python
 from envdoctor.sources.project.pip_lines import applies, requirement_of
@@ -60,7 +60,8 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
             may_be_elsewhere = bool(line.index) or any(_may_hold(each, own.name, matrix) for each in step.indexes)
             found = _does_not_build(own, rows, None if contents.python_from else short(contents.python))
             if not (found or may_be_elsewhere):
-                found = _is_withdrawn(own, matrix) or _lacks_its_page(own, contents, matrix)
+                found = _is_withdrawn(own, matrix) or _is_gone_for_python(own, contents.python, matrix)
+                found = found or _lacks_its_page(own, contents, matrix)
             if found:
                 yield _finding(found, own.name, line.spec.place)
 
@@ -119,6 +120,15 @@ def _is_withdrawn(own: Requirement, matrix: Matrix) -> _Stop | None:
         return None
     cure = Remedy(f"Take a later {profile.title}, or name its makers' page of wheels with -f")
     return f"The default index no longer has {own.name} {own.exact}, and the files name no other", cure
+
+
+def _is_gone_for_python(own: Requirement, python: str | None, matrix: Matrix) -> _Stop | None:
+    profile = matrix.catalog.identify(own.name)
+    first = profile.packaging.parts_since_python if profile and own.name in profile.identity.parts else None
+    if not (profile and first and python) or pair(python) >= pair(first):
+        return None
+    cure = Remedy(f"Use Python {first} or later, or name its makers' page of wheels with -f")
+    return f"The default index no longer has any {own.name} for Python {short(python)}", cure
 
 
 def _lacks_its_page(own: Requirement, contents: Contents, matrix: Matrix) -> _Stop | None:
