@@ -242,3 +242,8 @@ def test_condas_tensorflow_goes_with_condas_protobuf_and_pips_packages_may_not(c
     findings = check({"environment.yml": text + more}).json["findings"]
     found = [each["summary"] for each in findings if each["cause"] == "package-mismatch"]
     assert len(found) == bool(culprit) and all(culprit in summary for summary in found)
+
+
+def test_a_helper_is_held_for_the_pin_that_needs_the_earliest(cli):
+    files = {"requirements.txt": "torch==1.11.0\ntransformers==4.19.2\ndiffusers\n"}
+    assert "diffusers<0.12" in patched(cli, files, *hardware("GTX 1080"))
