@@ -94,6 +94,7 @@ class PipSolver:
             question, answer = self._leaving_out_sources(smaller, unreached, earlier_python)
         question, answer = self._without_needless_age(question, answer)
         question, answer = self._without_pre_releases(question, answer)
+        question, answer = self._in_pips_order(question, answer)
         if answer.solved.status != "solved":
             return answer.solved
         own_lines = " ".join(question.wanted)
@@ -284,6 +285,24 @@ class PipSolver:
         final = replace(question, flags=("--prerelease", "disallow"))
         other = self._uv.ask(final)
         return (final, other) if other.solved.status == "solved" else (question, answer)
+
+    def _in_pips_order(self, question: Question, answer: Answer) -> tuple[Question, Answer]:
+        """uv may take a framework back to spare a later line. pip settles the lines in turn, and so takes that back."""
+        lines = [Requirement.parse(line) for line in question.wanted]
+        settled = set(map(name_of, (*question.installed, *question.stubs)))
+        for place, line in enumerate(lines if answer.solved.status == "solved" else ()):
+            if self.catalog.role_of(line.name) is not Role.FRAMEWORK or line.exact or line.name in settled:
+                continue
+            alone = Question((line_of(line),), question.python, question.options, flags=("--no-deps",))
+            newest = self._uv.ask(alone).versions.get(line.name)
+            if line.name not in answer.versions or numbers(newest) <= numbers(answer.versions[line.name]):
+                continue
+            first = replace(question, wanted=(*question.wanted, f"{line.name}=={newest}"))
+            now, other = answer.versions, self._uv.ask(first)
+            before_it = (each.name for each in lines[:place])
+            if other.versions and all(numbers(other.versions.get(n)) >= numbers(now.get(n)) for n in before_it):
+                question, answer = first, other
+        return question, answer
 
     def is_below_its_newest(self, line: Requirement, version: str | None, python: str) -> bool:
         alone = Question((line_of(line),), python, flags=("--no-deps",))

@@ -9,7 +9,7 @@ from envdoctor.projects import patching
 from tests.envfile.helpers import file_of
 from tests.helpers import needs
 from tests.mirror import TORCH_NEEDS
-from tests.projects.helpers import NEW_CARD, hardware
+from tests.projects.helpers import NEW_CARD, builds, hardware
 
 pytestmark = needs("micromamba")
 
@@ -213,3 +213,16 @@ def test_no_patch_is_offered_untried_once_the_solvers_time_is_up(two_torches, cl
     result = cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
     assert Path("requirements.txt").read_text() == "torch==2.4.1\n"
     assert "the solver had used up its time" in " ".join(result.out.split())
+
+
+def test_an_open_framework_is_settled_before_later_lines_as_by_pip(mirror, cli):
+    for release in ("numpy 1.26.4", "numpy 2.2.6", "tensorflow 2.14.0"):
+        mirror.wheel(release)
+    mirror.wheel("tensorflow 2.15.1", "numpy<2")
+    mirror.wheel("pictures 1.0", "numpy")
+    for minor in range(9):
+        mirror.wheel(f"pictures 2.{minor}", f"numpy>=2.0.{minor}")
+    Path(".python-version").write_text("3.10")
+    Path("requirements.txt").write_text("tensorflow<2.16\npictures\n")
+    result = cli("check", "requirements.txt", *hardware(), "--resolve", "--default-indexes-only", "--format", "json")
+    assert builds(result)["tensorflow"][0] == "2.15.1"
