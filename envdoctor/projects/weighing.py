@@ -203,6 +203,14 @@ def _names_the_culprit(file: Judged, way: Judged) -> bool:
     return not any(each and isinstance(each.step, PipInstall) and not (each.line or each.is_pinned) for each in held)
 
 
+def _only_its_clashes(way: Judged, file: Judged) -> Judged:
+    """Of the packages that a README's command puts together, and the file alone does not."""
+    known = {finding.summary for finding in file.report.findings}
+    clashes = (f for f in way.report.findings if f.cause is Cause.PACKAGE_MISMATCH and f.severity == "warning")
+    findings = tuple(replace(f, summary=f"In {way.label}: {f.summary}") for f in clashes if f.summary not in known)
+    return replace(way, report=replace(way.report, findings=findings, not_checked=()))
+
+
 def beside_the_readme(chosen: Sequence[Judged], told: Sequence[Judged]) -> list[Judged]:
     """A file is installed by itself, or with a README's command that brings another build. One that works will do."""
     weighed: dict[int, Judged] = {}
@@ -217,6 +225,8 @@ def beside_the_readme(chosen: Sequence[Judged], told: Sequence[Judged]) -> list[
         elif _works(each) and not working and (failing := [way for way in ways if way.report.count("error")]):
             way = _errors_of(failing[0])
             weighed |= {id(each): each, id(failing[0]): _softened(way, each) if _names_the_culprit(each, way) else way}
+        elif _works(each) and ways and all(_only_its_clashes(way, each).report.findings for way in ways):
+            weighed |= {id(each): each, id(ways[0]): _only_its_clashes(ways[0], each)}
         else:
             weighed[id(each)] = each
     return list(weighed.values())

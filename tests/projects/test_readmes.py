@@ -171,3 +171,9 @@ def test_the_readme_decides_on_a_framework_that_the_file_only_brings_along(check
 def test_an_install_program_is_named_as_not_checked(check):
     result = check({"requirements.txt": "torch==2.8.0\n", "install.py": "import installer"}, path=".")
     assert result.status == 0 and [gap["what"] for gap in result.json["not_checked"]] == ["install.py"]
+
+
+def test_a_clash_that_only_the_readmes_command_brings_is_warned_of(check):
+    readme = "```\npip install torch==2.4.1\npip install -r requirements.txt\n```\n"
+    result = check({"requirements.txt": "torch>=2.3\ntransformers>=4.44\n", "README.md": readme}, path=".")
+    assert result.faults == [("warning", "package-mismatch")] and "In README.md" in result.out
