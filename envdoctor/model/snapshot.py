@@ -21,6 +21,7 @@ DriverState = Literal[
 NO_LIBCUDA = -1
 PYTHON_PACKAGES = "Python packages"  # what is not checked when no environment could be read
 # Notes on a package that a project's files name: the system that its wheel is for, and the index that they lack.
+BY_ADDRESS = "by_address"
 FOR_OTHER_SYSTEMS, FOR_OTHER_PYTHONS, LACKS_INDEX = "wheel_for", "wheels_for_pythons", "lacks_index"
 ONLY_ON_OWN_INDEX = "other systems, on the default index"  # a value of the first
 # The other system, where an image has musl, and where a conda file was exported elsewhere.

@@ -15,7 +15,7 @@ from envdoctor.model.findings import Change, Remedy
 from envdoctor.model.project import Project
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import Environment, Package, Snapshot
+from envdoctor.model.snapshot import BY_ADDRESS, Environment, Package, Snapshot
 from envdoctor.model.versions import cuda_tag
 from envdoctor.projects.followers import made_for
 from envdoctor.projects.judging import Judged
@@ -72,6 +72,16 @@ def _untied_followers(new: Package, facts: Snapshot, matrix: Matrix) -> Iterator
             yield from change.install
 
 
+def _held_by_an_address(change: Change, facts: Snapshot) -> str | None:
+    """The tool's commands would edit the manifest, and then find no solution."""
+    for pin in filter(None, map(Requirement.parse_or_none, change.install)):
+        for package in (each for each in facts.packages if BY_ADDRESS in each.notes):
+            cap = package.requires.get(pin.name)
+            if cap and pin.exact and not Requirement(pin.name, cap).accepts(pin.exact):
+                return f"the manifest names another wheel of {package.name}: this one asks for {pin.name}{cap}"
+    return None
+
+
 def only_locks_again(remedy: Remedy) -> bool:
     """The change to the manifest is left to the user."""
     return len(remedy.commands) == 1 and remedy.commands[0].split()[1:] == ["lock"]
@@ -85,6 +95,8 @@ def by_its_tool(remedy: Remedy, lock: Locked, judged: Judged, matrix: Matrix) ->
     if lock.tool in _AGAIN:
         summary = f"{remedy.summary}: ask for {wanted} in the file that was locked, and lock it again"
         return Remedy(summary, commands=(shells.join([*_AGAIN[lock.tool], lock.place.file], shell),))
+    if why := _held_by_an_address(change, facts):
+        return Remedy(f"{remedy.summary} ({wanted}), once {why}")
     asks = asked_by(map(Requirement.parse, change.install), facts.python_version, matrix)
     asked = {name: ask for name, ask in asks.items() if ask.exact}
     try:

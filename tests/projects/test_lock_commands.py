@@ -144,3 +144,13 @@ def test_uv_is_not_told_to_add_to_a_list_that_the_manifest_reads_from_elsewhere(
     lock = lock_with({"gpu": ["torch"]}, "torch 2.4.1").replace("[package.optional-dependencies]\ngpu", "dependencies")
     result = check({"uv.lock": lock, "pyproject.toml": DYNAMIC, "requirements.txt": "torch>=2.3\n"}, gpu="RTX 5090")
     assert "uv add" not in result.out and "reads its dependencies from another file" in result.out
+
+
+@pytest.mark.parametrize(("cap", "has_commands"), [("<=2.4.0", False), (">=2", True)])
+def test_no_commands_are_given_that_a_wheel_from_an_address_rules_out(check, cap, has_commands):
+    lock = lock_with({"gpu": ["torch", "dgl"]}, "torch 2.3.1")
+    lock += '[[package]]\nname = "dgl"\nversion = "2.4.0"\nsource = { url = "https://example.invalid/dgl.whl" }\n'
+    lock += f'[package.metadata]\nrequires-dist = [{{ name = "torch", specifier = "{cap}" }}]\n'
+    manifest = '[project]\nname = "x"\nversion = "1"\n[project.optional-dependencies]\ngpu = ["torch", "dgl"]\n'
+    result = check({"uv.lock": lock, "pyproject.toml": manifest}, gpu="RTX 5090")
+    assert ("uv add" in result.out) == has_commands != ("asks for torch<=2.4.0" in result.out)

@@ -13,7 +13,7 @@ from envdoctor.model.location import Location
 from envdoctor.model.project import poetry_specifier
 from envdoctor.model.requirement import InstallTarget
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import FOR_OTHER_PYTHONS, FOR_OTHER_SYSTEMS, Package
+from envdoctor.model.snapshot import BY_ADDRESS, FOR_OTHER_PYTHONS, FOR_OTHER_SYSTEMS, Package
 from envdoctor.model.versions import normalise, pair, short
 from envdoctor.sources.declared import Declaration, Forecast
 from envdoctor.sources.project import wheels
@@ -127,9 +127,22 @@ def locked(context: Context, path: str, tool: LockTool, entries: Iterable[Entry]
             package = plain.get(entry.name) or Package(entry.name, entry.version, installer="pip")
             plain[entry.name] = replace(package, notes={**package.notes, FOR_OTHER_PYTHONS: " ".join(others)})
             chosen[entry.name] = entry
+    plain = {name: _with_its_caps(package, chosen[name], catalog) for name, package in plain.items()}
     packages = (LockedPackage(_tied(plain[name], plain, catalog), entry.place) for name, entry in chosen.items())
     unlisted = (Word(each.name, each.place) for each in entries if catalog.is_undescribed(each.name))
     return Locked(Location(path, 1), tool, tuple(packages), undescribed=tuple(dict.fromkeys(unlisted)))
+
+
+def _with_its_caps(package: Package, entry: Entry, catalog: Catalog) -> Package:
+    """uv records what a wheel from an address asks for. No later lock can move that wheel."""
+    asks = map(table, listed(table(entry.data, "metadata").get("requires-dist")) if "url" in entry.source else ())
+    certain = (ask for ask in asks if "specifier" in ask and "marker" not in ask)
+    caps = {
+        name: str(ask["specifier"])
+        for ask in certain
+        if catalog.role_of(name := str(ask.get("name"))) is Role.FRAMEWORK
+    }
+    return replace(package, requires=caps, notes={**package.notes, BY_ADDRESS: "yes"}) if caps else package
 
 
 def _tied(package: Package, beside: dict[str, Package], catalog: Catalog) -> Package:
