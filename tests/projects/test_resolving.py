@@ -216,12 +216,10 @@ def test_no_patch_is_offered_untried_once_the_solvers_time_is_up(two_torches, cl
 
 
 def test_an_open_framework_is_settled_before_later_lines_as_by_pip(mirror, cli):
-    for release in ("numpy 1.26.4", "numpy 2.2.6", "tensorflow 2.14.0"):
+    for release in ("tensorflow 2.14.0", "tensorflow 2.15.1", "pictures 1.0"):
         mirror.wheel(release)
-    mirror.wheel("tensorflow 2.15.1", "numpy<2")
-    mirror.wheel("pictures 1.0", "numpy")
-    for minor in range(9):
-        mirror.wheel(f"pictures 2.{minor}", f"numpy>=2.0.{minor}")
+    for minor in range(20):  # after that many conflicts, uv changes its order
+        mirror.wheel(f"pictures 2.{minor}", "tensorflow<2.15")
     Path(".python-version").write_text("3.10")
     Path("requirements.txt").write_text("tensorflow<2.16\npictures\n")
     result = cli("check", "requirements.txt", *hardware(), "--resolve", "--default-indexes-only", "--format", "json")
