@@ -89,3 +89,12 @@ def test_a_first_solve_is_tried_again_only_if_the_index_was_slow(
     calls = slow_at("toolbox")
     result = solved(["python=3.12", "toolbox"], ["torch==2.7.1"], **ADA)
     assert calls.read_text().count("toolbox") == attempts and "its pins do not go together" in result.err
+
+
+def test_a_build_that_passes_only_for_want_of_an_answer_is_warned_of(mirror, slow_at, solved, monkeypatch):
+    monkeypatch.setattr(conda_solver, "_FIRST_SECONDS", 30)
+    monkeypatch.setattr(conda_solver, "_SHORT_SECONDS", 3)
+    mirror.conda("pytorch 2.5.1 cpu_py312", "python 3.12.*")
+    slow_at("pip")
+    result = solved(["python=3.12", "pytorch=2.5.1=cpu_py312"], **ADA)
+    assert result.status == 0 and "It may not solve either" in result.err
