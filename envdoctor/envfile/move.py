@@ -102,9 +102,8 @@ class _Move:
         same = [entry for entry in self._untouched() if self._family(entry) == self._family_of(name)]
         here = next((entry for entry in same if entry.section is section), None)
         for entry in (entry for entry in same if entry is not here):
-            self.draft.retire(
-                entry, f"{name} takes its place, {'from conda' if section is Section.CONDA else 'by pip'}"
-            )
+            route = "" if entry.section is section else ", from conda" if section is Section.CONDA else ", by pip"
+            self.draft.retire(entry, f"{name} takes its place{route}")
         if here is None:
             self.draft.add(section, spec, why)
             return

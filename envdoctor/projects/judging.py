@@ -246,7 +246,7 @@ class Examiner:
 def overruled_readme(reading: Reading, contents: Contents) -> Iterator[str]:
     told, python = reading.readmes_python, short(contents.python)
     if told and python and told != python and not contents.python_from:
-        yield f"The README makes an environment of Python {told}, which the pins of {reading.found.path} rule out. Make it {python}."
+        yield f"The README makes an environment of Python {told}, but the releases that {reading.found.path} leads to need another. Make it {python}."
 
 
 def _with_no_other_in_sight(finding: Finding, report: Report) -> Finding:

@@ -108,7 +108,7 @@ def test_a_command_whose_build_predates_the_card_is_not_said_to_suit_it(check):
 
 def test_a_python_that_the_patch_outgrows_is_pointed_out(cli):
     write(".", {"requirements.txt": "jax[cuda12]==0.4.30\n", "README.md": "    conda create -n rl python=3.9\n"})
-    assert "rule out. Make it 3.10." in " ".join(cli("fix", ".", *NEW_CARD).out.split())
+    assert "need another. Make it 3.10." in " ".join(cli("fix", ".", *NEW_CARD).out.split())
 
 
 FOR_UV = {
