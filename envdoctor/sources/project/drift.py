@@ -16,12 +16,13 @@ from envdoctor.model.findings import Change, Evidence, Finding, Remedy
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
-from envdoctor.model.versions import pair, short
+from envdoctor.model.versions import major, pair, short
 from envdoctor.sources.declared import FORGE
 from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.contents import Contents, Held
 from envdoctor.sources.project.pip_lines import applies, requirement_of
 from envdoctor.sources.project.steps import BaseImage, CondaInstall, Line, PipInstall, Step
+from envdoctor.sources.releases import settled
 from envdoctor.sources.wheel_pythons import FIRST_WITH_NUMPY_2, FIRST_WITH_SETUPTOOLS_82, WheelPythons
 
 _LATER_THAN_ANY = "9999"
@@ -81,6 +82,7 @@ class Drift:
             ((helper, broken),) = bug.beside.items()
             name = bug.package or ""
             held = contents.held.get(name) or by_family.get(name) or self._pinned(name)
+            held = held if held and held.package.version else self._capped(name, bug) or held
             if not held or helper in seen:
                 continue
             if self._is_settled(helper):
@@ -158,6 +160,16 @@ class Drift:
                 return Held(Package(name, own.exact), line.spec, step, line)
         return None
 
+    def _capped(self, family: str, bug: KnownBug) -> Held | None:
+        """A line with no known release, of which even the highest that it admits has the bug."""
+        members = (held for name, held in self.contents.held.items() if self.matrix.catalog.family(name) == family)
+        for held in members if (bug.versions or "").startswith("<") else ():
+            own = requirement_of(held.line) if held.line else None
+            majors = (f"{major(bound)}.99" for sign, bound in (own.clauses if own else ()) if sign == "~=")
+            if own and (highest := settled(own) or next(majors, None)):
+                return replace(held, package=replace(held.package, version=highest))
+        return None
+
     def _comes_unasked(self, helper: str, held: Held) -> bool:
         """A new environment has the newest setuptools or none, but for `venv` before Python 3.12. An image has its own."""
         if is_nvidias(helper):
@@ -227,12 +239,18 @@ class Drift:
             bug.cause,
             "warning",
             f"{bug.summary}. pip would take such a {helper} today, unless another package holds it back",
-            (Evidence(held.package.name, held.package.version or "", str(held.word.place)),),
+            (Evidence(held.package.name, _as_shown(held), str(held.word.place)),),
             (_remedy(bug.for_release(held.package.version), held, line),),
             message=bug.message,
             subject=bug.id,
             location=line.spec.place if line else held.word.place,
         )
+
+
+def _as_shown(held: Held) -> str:
+    """A highest release that was made up for a cap is not shown."""
+    version, own = held.package.version or "", requirement_of(held.line) if held.line else None
+    return own.specifier if own and version.endswith(".99") else version
 
 
 def _remedy(bug: KnownBug, held: Held, line: Line | None) -> Remedy:
