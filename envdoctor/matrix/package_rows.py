@@ -197,7 +197,7 @@ class Unavailable(Row):
     names: tuple[str, ...]
     effect: str
     advice: str
-    message: str
+    message: str | None = None
     os: tuple[str, ...] = ()
     cc: str | None = None
     unless: tuple[str, ...] = ()  # packages that cure it

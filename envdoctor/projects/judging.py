@@ -19,6 +19,7 @@ from envdoctor.model.snapshot import Library, NotChecked, Snapshot, System
 from envdoctor.model.versions import major, short
 from envdoctor.model.visibility import MASK
 from envdoctor.projects.own_code import outgrown, unavailable
+from envdoctor.projects.own_kernels import left_out_by_own_list
 from envdoctor.projects.spared import if_the_code_meets_it
 from envdoctor.rules import judge
 from envdoctor.rules.declared import LIBRARY_PATH
@@ -151,6 +152,7 @@ class Examiner:
             others += install_stops(contents, setup.steps, reading.platform, self.matrix)
             lost, lost_later = outgrown(contents, report.facts, reading.code, self.matrix) if reading.code else ([], [])
             others += [*lost, *(unavailable(report.facts, reading.code, self.matrix.catalog) if reading.code else ())]
+            others += left_out_by_own_list(report.facts, contents, reading.code, self.matrix) if reading.code else ()
             findings = [_located(each, contents, setup) for each in report.findings if self._concerns(each, report)]
             findings = [
                 _with_no_other_in_sight(self._if_meant_for_the_gpu(each, contents, reading.code), report)

@@ -220,3 +220,26 @@ def test_a_call_that_is_only_put_off_until_its_first_use_counts(check, target, s
     code = f"import torch\nkept = None\ndef run(f):\n global kept\n if kept is None:\n  {target} = torch.compile(f)\n"
     findings = check({"requirements.txt": "torch==2.5.1", "app.py": code}, path=".", gpu="GTX 1080").json["findings"]
     assert [each["severity"] for each in findings if each["cause"] == "build-setup"] == [severity]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "more", "is_warned"),
+    [
+        ("GTX 1080", "", True),
+        ("RTX 4090", "", False),
+        ("RTX 5090", "", True),
+        ("RTX 5090", "'-gencode=arch=compute_86,code=compute_86'", False),
+        ("GTX 1080", "flag(torch.cuda.get_device_capability())", False),
+    ],
+)
+def test_a_list_of_cards_that_the_code_spells_out_is_held_against_the_card(check, gpu, more, is_warned):
+    setup = f"from torch.utils.cpp_extension import load\nflags = ['-gencode=arch=compute_86,code=sm_86', {more}]\n"
+    torch = "torch==2.5.1" if gpu == "GTX 1080" else "torch==2.8.0"
+    result = check({"requirements.txt": torch, "ops/build.py": setup}, path=".", gpu=gpu)
+    assert result.faults == ([("warning", "no-kernel-for-gpu")] if is_warned else [])
+
+
+def test_the_codes_own_triton_kernels_are_warned_of_on_a_card_before_volta(check):
+    code = "import triton\n@triton.jit\ndef kernel(x): pass"
+    result = check({"requirements.txt": "torch==2.5.1", "app.py": code}, path=".", gpu="GTX 1080")
+    assert result.faults == [("warning", "build-setup")] and "triton.jit" in result.out

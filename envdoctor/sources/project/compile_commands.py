@@ -152,7 +152,7 @@ def of_setup_file(bench: Workbench, word: Word, source: str, what: str = "the ex
             step = _extension(bench, framework, what, word, is_certain=is_forced or not is_conditional)
             has_own_list = re.search(rf"gencode|-arch|{extensions.architectures_variable}", source)
             yield (
-                replace(step, architectures=_own_architectures(source), architectures_from=None, lacks_variable=None)
+                replace(step, architectures=own_architectures(source), architectures_from=None, lacks_variable=None)
                 if has_own_list
                 else step
             )
@@ -160,7 +160,7 @@ def of_setup_file(bench: Workbench, word: Word, source: str, what: str = "the ex
             yield _extension(bench, framework, what, word, is_certain=is_forced)
 
 
-def _own_architectures(source: str) -> tuple[str, ...]:
+def own_architectures(source: str) -> tuple[str, ...]:
     """Those that a setup.py spells out, unless it may choose among them by the toolkit or the card."""
     code = re.sub(r"(?m)^\s*#.*", "", source)
     if re.search(

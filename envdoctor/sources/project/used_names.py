@@ -226,6 +226,11 @@ class Code:
     def _is_side_work(self, path: str) -> bool:
         return bool(_SIDE_WORK.search(os.path.relpath(path, self.root)))
 
+    def files_with(self, *words: str) -> Iterator[tuple[str, str]]:
+        """Of the main work, each with its text."""
+        texts = ((path, text) for path, text in self._texts.items() if all(word in text for word in words))
+        return ((path, text) for path, text in texts if not self._is_side_work(path))
+
     def first_import(self, module: str, with_side_work: bool = True) -> Location | None:
         """At the top level of some file, where nothing guards it."""
         statement = re.compile(rf"^(?:import|from) {re.escape(module)}\b", re.M)
