@@ -162,7 +162,7 @@ class Outgrown:
             self.verdict.warnings.append(f"{summary}. {advice}")
         elif self._can_hold(gone.owner, cap):
             yield Fault(summary, pins=(cap,))
-        elif self.draft.is_changed and (pin := self._later_release(release)):
+        elif (self.draft.has_moved or self.draft.is_changed) and (pin := self._later_release(release)):
             yield Fault(summary, pins=(pin,), stands_alone=True)
         elif self._is_our_doing(gone) and not self.draft.is_export:  # which lists much that is never imported
             line = "its line" if self.draft.named(release.name) else "the line that brings it"

@@ -88,6 +88,10 @@ class SolverFindings(Resolver):
     def first_wheel_after(self, pin: Requirement, earlier_python: str, python: str) -> str | None:
         """The nearest later release with a wheel for `python`, of a pin that has one only for the earlier Python."""
 
+    @abstractmethod
+    def outgrown(self, specs: Sequence[str], python: str, earlier: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
+        """What its packages use that is gone since those `earlier` frameworks, each with the pins that cure it, if any."""
+
 
 Resolving = Callable[[Snapshot], SolverFindings]
 

@@ -18,9 +18,10 @@ from envdoctor.projects.conda_repair import repaired
 from envdoctor.projects.contradictions import newly_contradicted, pinned_twice
 from envdoctor.projects.cures import Cures
 from envdoctor.projects.file_remedies import for_files
-from envdoctor.projects.judging import NO_SOLUTION, Examiner, Judged
+from envdoctor.projects.judging import NO_SOLUTION, Examiner, Judged, Resolving
 from envdoctor.projects.lifting import follow_python, lift_pins
 from envdoctor.projects.lock_trial import solvable_first
+from envdoctor.projects.outgrown_pins import follow_code
 from envdoctor.projects.patch_wording import described
 from envdoctor.projects.rewriting import Rewriting, edits_between
 from envdoctor.projects.weighing import has_gpu_code
@@ -196,7 +197,7 @@ class Patcher:
         """Asked only of a whole patch. Where a solver is asked, no fault may stay, as one can hide another."""
         if depth:
             return patched
-        matrix, catalog = self.examiner.matrix, self.examiner.matrix.catalog
+        matrix = self.examiner.matrix
         patched = self._on_its_python(before, patched)
         harm = newly_contradicted(before, patched.judged, matrix)
         if patched.summaries:
@@ -210,16 +211,54 @@ class Patcher:
         if time.monotonic() - self.started > _SECONDS_FOR_SOLVERS:
             self._refuse(before, patched, "the solver had used up its time; without --resolve it is offered untried")
             return None
-        after = self.judged_again(before, patched.tree, with_solver=True)
-        rewriting = Rewriting(patched.tree)
-        if after and (raised := lift_pins(after, self.examiner.resolver(after.report.facts), rewriting, catalog)):
-            summaries = (*patched.summaries, f"Move on to {', '.join(raised)}, as the solver then demands")
-            patched = replace(patched, summaries=summaries, tree=patched.tree.with_edits(rewriting.texts))
-            after = self.judged_again(before, patched.tree, with_solver=True)
-        objection = _objection(before, patched.judged, after, finding) if after else "the patched files cannot be read"
+        patched, objection = self._as_the_solver_wants(before, finding, patched, self.examiner.resolver)
         if objection:
             self._refuse(before, patched, objection)
         return None if objection else patched
+
+    def _as_the_solver_wants(
+        self, before: Judged, finding: Finding, patched: Patched, resolver: Resolving
+    ) -> tuple[Patched, str | None]:
+        """With the pins that only it shows must follow, and what still speaks against the patch."""
+        catalog, solver = self.examiner.matrix.catalog, resolver(patched.judged.report.facts)
+
+        def solved() -> Judged | None:
+            return self.judged_again(before, patched.tree, with_solver=True)
+
+        def edited(rewriting: Rewriting, summary: str) -> Patched:
+            return replace(
+                patched, summaries=(*patched.summaries, summary), tree=patched.tree.with_edits(rewriting.texts)
+            )
+
+        after, rewriting = solved(), Rewriting(patched.tree)
+        if after and (raised := lift_pins(after, solver, rewriting, catalog)):
+            patched = edited(rewriting, f"Move on to {', '.join(raised)}, as the solver then demands")
+            after = solved()
+        helpers = (
+            (each for each in _new_faults(before, after, finding) if each.cause is Cause.PACKAGE_MISMATCH)
+            if after
+            else ()
+        )
+        for fault in list(helpers)[:1]:
+            if (
+                after
+                and _key(fault) != _key(finding)
+                and (further := self.cure(after, fault, patched.tree, _MOST_FOLLOW_UPS))
+            ):
+                patched = replace(further, summaries=(*patched.summaries, *further.summaries))
+                after = solved()
+        if after and not _objection(before, patched.judged, after, finding):
+            followed = follow_code(before, after, solver, rewriting := Rewriting(patched.tree), catalog)
+            if followed.incurable:
+                return patched, followed.incurable
+            if followed.pins:
+                patched = edited(
+                    rewriting, f"Ask for {', '.join(followed.pins)}, for the sake of names that are now gone"
+                )
+                after = solved()
+        return patched, _objection(
+            before, patched.judged, after, finding
+        ) if after else "the patched files cannot be read"
 
     def _harm_to_neighbours(self, own: Judged, tree: Tree) -> str | None:
         """A file that fails on Windows may work in an image, with another Python and another nvcc."""

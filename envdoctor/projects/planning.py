@@ -20,6 +20,7 @@ from envdoctor.projects.judging import Examiner, Judged, overruled_readme
 from envdoctor.projects.lifting import unseen_on_a_later_python
 from envdoctor.projects.lock_commands import only_locks_again
 from envdoctor.projects.lock_trial import LOCKED_BY, manifest_of
+from envdoctor.projects.outgrown_pins import named_for_a_moved_framework
 from envdoctor.projects.own_code import left_to_its_authors
 from envdoctor.projects.patching import Patcher, as_remedy, is_worth_a_patch
 from envdoctor.projects.survey import Survey, read_part, report_of
@@ -162,12 +163,14 @@ def _left_to_do(path: str, before: Survey, after: Survey, catalog: Catalog) -> I
     yield from (note for each in after.deciding for note in overruled_readme(each.reading, each.contents))
 
 
-def _may_lack_wheels(before: Survey, after: Survey, matrix: Matrix) -> Iterator[str]:
+def _unseen_offline(before: Survey, after: Survey, matrix: Matrix) -> Iterator[str]:
     earlier = {each.label: each for each in before.deciding}
     for each in (each for each in after.deciding if each.label in earlier):
         if names := unseen_on_a_later_python(earlier[each.label], each, matrix):
             listed = ", ".join(names[:_MOST_NAMED]) + (" and more" if names[_MOST_NAMED:] else "")
             yield f"Not checked: whether the pins of {listed} have wheels for Python {short(each.contents.python)}; --resolve moves those that have none."
+        if names := named_for_a_moved_framework(earlier[each.label], each, matrix):
+            yield f"Not checked: whether the pinned {', '.join(names[:_MOST_NAMED])} can be imported beside the new release; --resolve reads their code."
 
 
 def _patch_part(path: str, tree: Tree, patcher: Patcher, steps: list[Step]) -> Survey:
@@ -224,7 +227,7 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
     refusals = (f"Not offered: {what}. Why: {why}" for what, why in withheld)
     parts = zip(paths, before, after, strict=True)
     of_the_code = (note for part in parts for note in _left_to_do(*part, examiner.matrix.catalog))
-    unseen = (note for both in zip(before, after, strict=True) for note in _may_lack_wheels(*both, examiner.matrix))
+    unseen = (note for both in zip(before, after, strict=True) for note in _unseen_offline(*both, examiner.matrix))
     return ProjectPlan(
         plan,
         originals,

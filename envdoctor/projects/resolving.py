@@ -8,13 +8,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from envdoctor.envfile.conda_solver import CondaSolver
+from envdoctor.envfile.document import parse_requirements
+from envdoctor.envfile.draft import Draft
+from envdoctor.envfile.faults import Verdict
+from envdoctor.envfile.outgrown import Outgrown
 from envdoctor.envfile.pip_solver import PipSolver
-from envdoctor.envfile.solving import Reach, Solved
+from envdoctor.envfile.solving import NOT_ASKED, Reach, Solved
 from envdoctor.matrix import Matrix
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Evidence, Finding, Remedy
 from envdoctor.model.location import Location
-from envdoctor.model.requirement import Requirement, name_of
+from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Driver, NotChecked, Package, Snapshot
 from envdoctor.model.versions import pair
@@ -46,7 +50,7 @@ class Solvers(SolverFindings):
     def __init__(self, machine: Snapshot, matrix: Matrix, pip: PipSolver) -> None:
         reach, say = pip.reach, pip.say
         self.findings, self.remarks, self.gaps, self.has_left_conda_open = [], [], [], False
-        self._catalog, self._say = matrix.catalog, say
+        self._matrix, self._catalog, self._say = matrix, matrix.catalog, say
         self._conda = CondaSolver(machine, matrix.catalog, reach, say)
         self._conda_in_build = CondaSolver(replace(machine, driver=Driver(state="no-card")), matrix.catalog, reach, say)
         self._pip = pip
@@ -92,6 +96,17 @@ class Solvers(SolverFindings):
 
     def first_wheel_after(self, pin: Requirement, earlier_python: str, python: str) -> str | None:
         return self._pip.first_wheel_after(pin, earlier_python, python)
+
+    def outgrown(self, specs: Sequence[str], python: str, earlier: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
+        self._say("Reading the packages' code for names that are gone")
+        draft = Draft.of(parse_requirements("\n".join(specs)), InstallTarget(self._pip.snapshot.platform, python))
+        draft.has_moved, draft.frameworks_before = True, dict(earlier)
+        solved = self._pip.solve(specs, python, (), None)
+        verdict = Verdict(self._catalog.classified(solved.packages))
+        reader = Outgrown(
+            draft, solved, verdict, (), (), self._pip, self._matrix, lambda _: NOT_ASKED, lambda _: Verdict()
+        )
+        return {fault.summary: fault.pins for fault in reader.faults()} if solved.packages else {}
 
     def _note(self, solved: Solved, place: Location, is_certain: bool) -> None:
         """uv is asked for wheels alone, and for a Python that may be a guess, so pip may still get through."""

@@ -224,3 +224,30 @@ def test_an_open_framework_is_settled_before_later_lines_as_by_pip(mirror, cli):
     Path("requirements.txt").write_text("tensorflow<2.16\npictures\n")
     result = cli("check", "requirements.txt", *hardware(), "--resolve", "--default-indexes-only", "--format", "json")
     assert builds(result)["tensorflow"][0] == "2.15.1"
+
+
+@pytest.mark.parametrize("has_a_later_one", [True, False])
+def test_a_pin_whose_import_the_new_framework_breaks_rises_or_the_patch_is_withheld(mirror, cli, has_a_later_one):
+    for release in ("torch 1.13.1", "torch 2.7.1", "torch 2.8.0"):
+        mirror.wheel(release, *TORCH_NEEDS)
+    mirror.wheel("torchgraphs 1.0", files={"torchgraphs.py": "import torch._six"})
+    if has_a_later_one:
+        mirror.wheel("torchgraphs 1.1", files={"torchgraphs.py": ""})
+    Path("requirements.txt").write_text(text := "torch==1.13.1\ntorchgraphs==1.0\n")
+    assert "the pinned torchgraphs can be" in " ".join(cli("fix", "requirements.txt", *NEW_CARD).out.split())
+    result = cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
+    if has_a_later_one:
+        assert "torchgraphs==1.1" in Path("requirements.txt").read_text()
+    else:
+        assert Path("requirements.txt").read_text() == text and "uses torch._six" in " ".join(result.out.split())
+
+
+def test_a_helper_that_only_the_solver_shows_to_break_is_held_in_the_same_patch(mirror, cli):
+    for release in ("torch 2.5.1", "torch 2.7.1"):
+        mirror.wheel(release, *TORCH_NEEDS, "numpy" if release.endswith("7.1") else "numpy<2")
+    for release in ("numpy 1.26.4", "numpy 2.2.6", "opencv-python 4.8.0.76"):
+        mirror.wheel(release)
+    mirror.wheel("pictures 1.0", "opencv-python")
+    Path("requirements.txt").write_text("torch==2.5.1\npictures\n")
+    cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
+    assert {"numpy<2", "torch==2.7.1+cu128"} <= {*Path("requirements.txt").read_text().split()}
