@@ -166,7 +166,7 @@ class Outgrown:
             yield Fault(summary, pins=(pin,), stands_alone=True)
         elif self._is_our_doing(gone) and not self.draft.is_export:  # which lists much that is never imported
             line = "its line" if self.draft.named(release.name) else "the line that brings it"
-            way_on = f"no later release of it cures that. If you can do without {release.name}, take {line} out"
+            way_on = f"no later release of it that goes with the other lines cures that. If you can do without {release.name}, take {line} out"
             family = self.matrix.catalog.family(gone.owner.name)
             yield Fault(f"{summary}, and {way_on}", family, last_good=self._last_seen_with(gone))
         else:
