@@ -243,3 +243,9 @@ def test_the_codes_own_triton_kernels_are_warned_of_on_a_card_before_volta(check
     code = "import triton\n@triton.jit\ndef kernel(x): pass"
     result = check({"requirements.txt": "torch==2.5.1", "app.py": code}, path=".", gpu="GTX 1080")
     assert result.faults == [("warning", "build-setup")] and "triton.jit" in result.out
+
+
+def test_the_code_is_read_for_an_image_where_only_a_setup_script_lies_at_the_top(check):
+    setup = "from torch.utils.cpp_extension import CUDAExtension\nflags = ['-gencode=arch=compute_86,code=sm_86']\n"
+    files = {"setup.py": setup, "docker/Dockerfile": "FROM pytorch/pytorch:2.1.0-cuda11.8-cudnn8-devel\n"}
+    assert check(files, path=".", gpu="GTX 1080").faults == [("warning", "no-kernel-for-gpu")]

@@ -130,7 +130,7 @@ def discover(root: str, platform: str) -> tuple[list[Found], list[str]]:
                 may_add = kind is Kind.REQUIREMENTS and folder == root and not is_usual and MAIN_FILE in names
                 main_file = tidy(root, MAIN_FILE) if may_add else None
                 found.append(Found(path, kind, is_usual, main_file, root if is_usual else None, root))
-    if not any(each.is_usual and each.kind is not Kind.README for each in found):
+    if not any(each.is_usual and each.kind not in (Kind.README, Kind.SETUP) for each in found):
         found = [replace(each, project=root) if _installs_the_whole(each.path, root) else each for each in found]
     passed_over += [each.path for each in found[MAX_FILES:]]
     return sorted(found[:MAX_FILES], key=lambda each: list(Kind).index(each.kind)), passed_over
