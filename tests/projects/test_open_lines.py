@@ -253,3 +253,11 @@ def test_a_helper_is_held_for_the_pin_that_needs_the_earliest(cli):
 def test_a_cap_counts_where_even_its_highest_release_would_fail(check, bound, is_warned):
     result = check({"requirements.txt": f"torch==2.7.1\nopencv-python-headless{bound}\n", ".python-version": "3.10"})
     assert result.faults == ([("warning", "package-mismatch")] if is_warned else []) and ".99" not in result.out
+
+
+@pytest.mark.parametrize(
+    ("more", "count"), [("gradio==4.44.1", 1), ("gradio==4.44.1\npydantic==2.10.6", 0), ("gradio==5.23.0", 0)]
+)
+def test_gradio_is_warned_of_beside_a_pydantic_that_has_moved_on(check, more, count):
+    findings = check({"requirements.txt": f"torch==2.7.1\n{more}\n"}).json["findings"]
+    assert sum("pydantic" in each["summary"] for each in findings) == count
