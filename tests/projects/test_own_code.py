@@ -226,6 +226,7 @@ def test_a_call_that_is_only_put_off_until_its_first_use_counts(check, target, s
     ("gpu", "more", "is_warned"),
     [
         ("GTX 1080", "", True),
+        ("GTX 1080", "torch.version.cuda is not None", True),
         ("RTX 4090", "", False),
         ("RTX 5090", "", True),
         ("RTX 5090", "'-gencode=arch=compute_86,code=compute_86'", False),

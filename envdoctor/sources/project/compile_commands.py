@@ -164,7 +164,7 @@ def own_architectures(source: str) -> tuple[str, ...]:
     """Those that a setup.py spells out, unless it may choose among them by the toolkit or the card."""
     code = re.sub(r"(?m)^\s*#.*", "", source)
     if re.search(
-        r"(?i)cuda_?version|version\.cuda|bare_metal|capability|ARCH_LIST|--version|-V\b|compute_[{%\"']", code
+        r"(?i)cuda_?version|version\.cuda(?! is )|bare_metal|capability|ARCH_LIST|--version|-V\b|compute_[{%\"']", code
     ):
         return ()
     return arch.ordered(re.findall(r"code=((?:sm|compute)_\d{2,3}[af]?)\b", code)) if "code=[" not in code else ()
