@@ -17,9 +17,11 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import major, public, short
 from envdoctor.rules.case import names
+from envdoctor.rules.declared import LIBRARY_PATH
 from envdoctor.sources.declared import FORGE, channel_name, pip_requirement
 
 _NAMES_SHOWN = 8
+_QT_OF_CONDA = {"pyqt5-qt5": "qt-main", "pyqt6-qt6": "qt6-main", "pyside6-essentials": "qt6-main"}
 _MATHS_LIBRARY = re.compile(r"nvidia-cublas(-cu\d+)?|libcublas")
 
 
@@ -86,9 +88,20 @@ def _older_than_the_card(assessment: Assessment, snapshot: Snapshot, matrix: Mat
             yield f"{package.label} is from CUDA {cuda}, which has no code for {names(gpus)}. It may start slowly or fail; a later CUDA needs looser pins on whatever brings it."
 
 
+def _condas_qt_goes_first(draft: Draft, assessment: Assessment) -> Iterator[str]:
+    """pip's Qt finds its own libraries by a run path, which the variable overrides."""
+    is_ours = any(entry.is_ours and entry.spec == LIBRARY_PATH for entry in draft.live(Section.VARIABLES))
+    by_conda = {package.name for package in assessment.by_conda}
+    for package in assessment.by_pip if is_ours else ():
+        if _QT_OF_CONDA.get(package.name) in by_conda:
+            binding = package.name.removesuffix("-qt5").removesuffix("-qt6").removesuffix("-essentials")
+            yield f"With {LIBRARY_PATH}, pip's {binding} loads conda's {_QT_OF_CONDA[package.name]} and may fail on import. If you need it, take it from conda too."
+
+
 def cautions(draft: Draft, assessment: Assessment, snapshot: Snapshot, matrix: Matrix) -> Iterator[str]:
     catalog = matrix.catalog
     yield from _older_than_the_card(assessment, snapshot, matrix)
+    yield from _condas_qt_goes_first(draft, assessment)
     yield from _may_not_solve(draft, assessment)
     yield from _may_not_exist_here(draft, assessment)
     yield from (f"{solved.conflict}." for solved in assessment.parts.values() if solved.conflict)
