@@ -147,7 +147,7 @@ def _awaited(answer: Future[Ran], tool: str, say: Callable[[str], None]) -> Ran:
     started, next_word = time.monotonic(), PATIENCE_SECONDS
     while not wait([answer], _GLANCE_SECONDS).done:
         if time.monotonic() - started >= next_word:
-            reason = "it may be fetching an index, or waiting for another installer's lock on its cache"
+            reason = "it may be fetching an index, trying many releases, or waiting for another installer's lock"
             say(f"  still waiting for {tool} after {next_word:.0f} s: {reason}")
             next_word *= 2
     return answer.result()
