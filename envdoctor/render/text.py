@@ -77,6 +77,9 @@ def headline(report: Report) -> str:
         is_of_the_code = first.location and first.location.file.endswith(".py") and first.cause is Cause.BUILD_SETUP
         if is_of_the_code and "." in (first.subject or ""):
             return f"GPU work may fail: {first.summary}."
+    in_the_code = (each for each in report.findings if each.location and each.location.file == each.subject)
+    if own := next((each for each in in_the_code if each.cause is Cause.NO_KERNEL_FOR_GPU), None):
+        return f"GPU work may fail: {own.summary}."
     stoppers = (each for each in report.findings if each.severity == "warning" and each.cause in _STOP_A_PROJECT)
     if report.facts.origin is Origin.PROJECT and any(stoppers):
         return _MAY_NOT_INSTALL

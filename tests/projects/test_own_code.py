@@ -3,7 +3,7 @@
 import pytest
 
 from tests.helpers import write
-from tests.projects.helpers import INDEX, NEW_CARD, patched
+from tests.projects.helpers import INDEX, NEW_CARD, hardware, patched
 
 OLD = {"requirements.txt": "torch==1.7.0\ntorchvision==0.8.1\n"}
 
@@ -246,7 +246,8 @@ def test_the_codes_own_triton_kernels_are_warned_of_on_a_card_before_volta(check
     assert result.faults == [("warning", "build-setup")] and "triton.jit" in result.out
 
 
-def test_the_code_is_read_for_an_image_where_only_a_setup_script_lies_at_the_top(check):
-    setup = "from torch.utils.cpp_extension import CUDAExtension\nflags = ['-gencode=arch=compute_86,code=sm_86']\n"
+def test_the_code_is_read_for_an_image_where_only_a_setup_script_lies_at_the_top(check, cli):
+    setup = "from torch.utils.cpp_extension import CUDAExtension\nflags = ['-gencode=arch=compute_86,code=sm_86']\nsetup(name='x')"
     files = {"setup.py": setup, "docker/Dockerfile": "FROM pytorch/pytorch:2.1.0-cuda11.8-cudnn8-devel\n"}
     assert check(files, path=".", gpu="GTX 1080").faults == [("warning", "no-kernel-for-gpu")]
+    assert cli("check", ".", *hardware("GTX 1080")).out.startswith("WARNING: GPU work may fail: The project compiles")
