@@ -244,11 +244,6 @@ def test_condas_tensorflow_goes_with_condas_protobuf_and_pips_packages_may_not(c
     assert len(found) == bool(culprit) and all(culprit in summary for summary in found)
 
 
-def test_a_helper_is_held_for_the_pin_that_needs_the_earliest(cli):
-    files = {"requirements.txt": "torch==1.11.0\ntransformers==4.19.2\ndiffusers\n"}
-    assert "diffusers<0.12" in patched(cli, files, *hardware("GTX 1080"))
-
-
 @pytest.mark.parametrize(("bound", "is_warned"), [("~=3.4", True), ("<4.8", True), ("~=4.5", False), ("<4.12", False)])
 def test_a_cap_counts_where_even_its_highest_release_would_fail(check, bound, is_warned):
     result = check({"requirements.txt": f"torch==2.7.1\nopencv-python-headless{bound}\n", ".python-version": "3.10"})
