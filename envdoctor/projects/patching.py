@@ -225,6 +225,9 @@ class Patcher:
         def solved() -> Judged | None:
             return self.judged_again(before, patched.tree, with_solver=True)
 
+        def objection(after: Judged | None) -> str | None:
+            return _objection(before, patched.judged, after, finding) if after else "the patched files cannot be read"
+
         def edited(rewriting: Rewriting, summary: str) -> Patched:
             return replace(
                 patched, summaries=(*patched.summaries, summary), tree=patched.tree.with_edits(rewriting.texts)
@@ -234,31 +237,21 @@ class Patcher:
         if after and (raised := lift_pins(after, solver, rewriting, catalog)):
             patched = edited(rewriting, f"Move on to {', '.join(raised)}, as the solver then demands")
             after = solved()
-        helpers = (
-            (each for each in _new_faults(before, after, finding) if each.cause is Cause.PACKAGE_MISMATCH)
-            if after
-            else ()
-        )
-        for fault in list(helpers)[:1]:
-            if (
-                after
-                and _key(fault) != _key(finding)
-                and (further := self.cure(after, fault, patched.tree, _MOST_FOLLOW_UPS))
-            ):
-                patched = replace(further, summaries=(*patched.summaries, *further.summaries))
-                after = solved()
-        if after and not _objection(before, patched.judged, after, finding):
-            followed = follow_code(before, after, solver, rewriting := Rewriting(patched.tree), catalog)
-            if followed.incurable:
-                return patched, followed.incurable
-            if followed.pins:
-                patched = edited(
-                    rewriting, f"Ask for {', '.join(followed.pins)}, for the sake of names that are now gone"
-                )
-                after = solved()
-        return patched, _objection(
-            before, patched.judged, after, finding
-        ) if after else "the patched files cannot be read"
+        faults = _new_faults(before, after, finding) if after else []
+        helper = next((each for each in faults if each.cause is Cause.PACKAGE_MISMATCH), None)
+        is_new = helper and _key(helper) != _key(finding)
+        if after and helper and is_new and (further := self.cure(after, helper, patched.tree, _MOST_FOLLOW_UPS)):
+            patched = replace(further, summaries=(*patched.summaries, *further.summaries))
+            after = solved()
+        if why := objection(after):
+            return patched, why
+        assert after is not None
+        rewriting = Rewriting(patched.tree)
+        followed = follow_code(before, after, solver, rewriting, catalog)
+        if followed.incurable or not followed.pins:
+            return patched, followed.incurable
+        patched = edited(rewriting, f"Ask for {', '.join(followed.pins)}, for the sake of names that are now gone")
+        return patched, objection(solved())
 
     def _harm_to_neighbours(self, own: Judged, tree: Tree) -> str | None:
         """A file that fails on Windows may work in an image, with another Python and another nvcc."""
