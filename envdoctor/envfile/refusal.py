@@ -9,7 +9,6 @@ from envdoctor.envfile.candidate import ANY_PYTHON, nearest_python
 from envdoctor.envfile.chooser import Chooser
 from envdoctor.envfile.wants import TOOLCHAIN, Want
 from envdoctor.matrix.package_rows import Trait
-from envdoctor.matrix.sections import matches
 from envdoctor.model.versions import normalise, within
 from envdoctor.rules.case import names
 
@@ -30,12 +29,12 @@ def refusal(chooser: Chooser, wants: Sequence[Want]) -> str:
 
 
 def _needs_a_page(want: Want, chooser: Chooser) -> bool:
-    trait = want.profile.trait(Trait.EXTRA_NEEDS_PAGE, want.exact) if want.profile and want.exact else None
-    if not (want.profile and trait):
+    profile, version = want.profile, want.exact
+    if not (profile and version):
         return False
-    builds = want.profile.builds(chooser.snapshot.platform or "")
-    extras = [normalise(build.extra or "") for build in builds if within(want.exact, build.versions)]
-    return bool(extras) and all(matches(extra, trait.extras) for extra in extras)
+    builds = [build for build in profile.builds(chooser.snapshot.platform or "") if within(version, build.versions)]
+    extras = [normalise(build.extra or "") for build in builds]
+    return bool(extras) and all(profile.is_so_of_extra(Trait.EXTRA_NEEDS_PAGE, extra, version) for extra in extras)
 
 
 def _concessions(chooser: Chooser, wants: list[Want]) -> Iterator[tuple[str, Chooser, list[Want]]]:
