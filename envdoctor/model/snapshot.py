@@ -21,14 +21,15 @@ DriverState = Literal[
 NO_LIBCUDA = -1
 PYTHON_PACKAGES = "Python packages"  # what is not checked when no environment could be read
 # Notes on a package that a project's files name: the system that its wheel is for, and the index that they lack.
-BY_ADDRESS = "by_address"
-FOR_OTHER_SYSTEMS, FOR_OTHER_PYTHONS, LACKS_INDEX = "wheel_for", "wheels_for_pythons", "lacks_index"
+FOR_OTHER_SYSTEMS, LACKS_INDEX = "wheel_for", "lacks_index"
 ONLY_ON_OWN_INDEX = "other systems, on the default index"  # a value of the first
 # The other system, where an image has musl, and where a conda file was exported elsewhere.
 GLIBC, EXPORTED = "glibc", "the other system"
 REFUSED_BY, ASKED_FOR = "refused_by", "asked_for"  # a pin that a framework beside it rules out
 LACKS_EXTRA = "lacks_extra"  # one that a line asks for, and that release does not have
 LACKS_WHEELS = "lacks_wheels"  # of NVIDIA's, where the files name only some; parted by spaces
+FOR_OTHER_PYTHONS = "wheels_for_pythons"  # a note: those that a lock has its wheels for, if not for its own
+BY_ADDRESS = "by_address"  # a note: a lock has it as one wheel, which no solver can move
 RESOLVED = "resolved"  # solvers named it, and all that is installed beside it
 _NOT_STORED = {"stored_as": None}
 
