@@ -9,7 +9,7 @@ from envdoctor.envfile.candidate import ANY_PYTHON, nearest_python
 from envdoctor.envfile.chooser import Chooser
 from envdoctor.envfile.wants import TOOLCHAIN, Want
 from envdoctor.matrix.package_rows import Trait
-from envdoctor.model.versions import normalise, within
+from envdoctor.model.versions import within
 from envdoctor.rules.case import names
 
 
@@ -33,7 +33,7 @@ def _needs_a_page(want: Want, chooser: Chooser) -> bool:
     if not (profile and version):
         return False
     builds = [build for build in profile.builds(chooser.snapshot.platform or "") if within(version, build.versions)]
-    extras = [normalise(build.extra or "") for build in builds]
+    extras = [build.extra or "" for build in builds]
     return bool(extras) and all(profile.is_so_of_extra(Trait.EXTRA_NEEDS_PAGE, extra, version) for extra in extras)
 
 
