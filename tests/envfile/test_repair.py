@@ -345,3 +345,9 @@ def test_an_advised_command_is_for_the_hardware_that_was_named(cli):
 def test_python_moves_for_tensorflow_1_before_the_framework_leaves_its_major(repair):
     result = repair(file_of(["python=3.5", "numpy=1.13.1"], ["tensorflow-gpu==1.3.0"], ["defaults"]))
     assert {"python=3.6", "tensorflow-gpu==1.15.5", "numpy=1.13.1"} <= {*specs(result)}
+
+
+@pytest.mark.parametrize(("lines", "is_slow"), [("2.9.0 0.0.33", False), ("2.9.1 0.0.33.post2", True)])
+def test_an_xformers_with_only_ptx_for_the_card_is_told_before_it_is_installed(repair, lines, is_slow):
+    result = repair("torch=={}\nxformers=={}\n".format(*lines.split()), **BLACKWELL)
+    assert "Unchanged" in result.err and ("only by compiling its kernels" in result.err) == is_slow
