@@ -100,7 +100,7 @@ class Leftovers:
             if why := self._why_stale(entry):
                 self.draft.retire(entry, why)
         if not is_same_cuda:
-            self._move_toolkit()
+            self._move_toolkit(is_later=old is not None and pair(old.cuda) < pair(self.new.cuda))
             self._warn_of_others(old)
         if old:
             self._warn_of_new_interface(old)
@@ -163,7 +163,7 @@ class Leftovers:
                     Section.PIP, f"{follower.name}=={row.releases[0]}", f"the first that takes {self.new.label}"
                 )
 
-    def _move_toolkit(self) -> None:
+    def _move_toolkit(self, is_later: bool) -> None:
         """What is compiled beside a framework needs its CUDA, and conda holds only one."""
         selectors = (*SELECTORS, *self.profile.packaging.cuda_pinned_by)
         if not any(name_of(spec) in selectors for spec in self.candidate.conda):
@@ -181,7 +181,9 @@ class Leftovers:
             self._select_cuda()
         cuda = short(self.new.cuda)
         for entry in (entry for entry in self.untouched(Section.CONDA) if _TOOLKIT_PARTS.fullmatch(entry.name)):
-            self.draft.change(entry, _part_for(entry.name, cuda), f"it follows {self.profile.name}'s CUDA")
+            part = _part_for(entry.name, cuda)
+            if not (is_later and re.fullmatch(rf"{re.escape(part)} *>=? *[\d.]+", entry.spec)):  # a floor still holds
+                self.draft.change(entry, part, f"it follows {self.profile.name}'s CUDA")
         for entry in (entry for entry in self.untouched(Section.CHANNELS) if "/label/cuda-" in entry.spec):
             self.draft.change(entry, entry.spec.partition("/")[0], "that label holds the earlier CUDA alone")
 

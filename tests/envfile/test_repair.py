@@ -351,3 +351,10 @@ def test_python_moves_for_tensorflow_1_before_the_framework_leaves_its_major(rep
 def test_an_xformers_with_only_ptx_for_the_card_is_told_before_it_is_installed(repair, lines, is_slow):
     result = repair("torch=={}\nxformers=={}\n".format(*lines.split()), **BLACKWELL)
     assert "Unchanged" in result.err and ("only by compiling its kernels" in result.err) == is_slow
+
+
+@pytest.mark.parametrize(("cuda", "card", "stays"), [("11.8", "RTX 5090", True), ("13.0", "GTX 1080", False)])
+def test_a_floor_on_a_part_of_the_toolkit_stays_unless_cuda_goes_back(repair, cuda, card, stays):
+    conda = ["python=3.11", f"cuda-version={cuda}", f"cuda-nvcc>={cuda}", "pytorch>=2.1"]
+    lines = specs(repair(file_of(conda, channels=["conda-forge"]), gpu=card, driver="580"))
+    assert (f"cuda-nvcc>={cuda}" if stays else "cuda-nvcc") in lines
