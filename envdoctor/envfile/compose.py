@@ -164,7 +164,7 @@ class Composer:
                     outcome.warnings.append(f"It may not solve either, for with another build {unsolved}.")
                 ours = {*self._chosen, *candidate.frameworks}
                 if not (bugs := [summary for name, summary in outcome.flawed.items() if name in ours]):
-                    is_no_gain = flawed and outcome.at_odds & ours
+                    is_no_gain = flawed and (outcome.at_odds - flawed[0].at_odds) & ours
                     return flawed[0] if is_no_gain else outcome
                 self.say(f"  only if there is no better: {bugs[0]}")
                 flawed.append(outcome)

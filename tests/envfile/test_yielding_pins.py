@@ -208,3 +208,14 @@ def test_a_release_that_a_package_pins_is_not_left_for_a_known_bug_alone(mirror,
     mirror.conda("python 3.10.9 h0")
     result = solved(["python=3.10"], ["torch==1.12.1", "learner==0.20", "numpy==1.23.5"], **ADA)
     assert {"torch==1.12.1+cu116", "learner==0.20"} <= set(specs(result)) and "cuFFT" in result.err
+
+
+def test_a_build_free_of_a_bug_wins_where_the_same_pin_rises_for_both(mirror, solved):
+    mirror.wheel("keras 2.13.1")
+    mirror.wheel("keras 3.12.0")
+    mirror.wheel("numpy 1.26.4")
+    mirror.wheel("tensorflow 2.13.0", "keras<2.14")
+    for version in ("2.20.0", "2.21.0"):
+        mirror.wheel(f"tensorflow {version}", "keras>=3", "nvidia-cudnn-cu12; extra == 'and-cuda'")
+    result = solved(["python=3.12"], ["tensorflow==2.13.0", "keras==2.13.1", "numpy==1.26.4"], **BLACKWELL)
+    assert "tensorflow[and-cuda]==2.21.0" in specs(result)
