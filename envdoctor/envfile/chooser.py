@@ -40,7 +40,7 @@ _USUAL_ROUTE, _OTHER_ROUTE, _OUTDATED_ROUTE = 1, 2, 3  # 0 is the channel that i
 _JIT_CACHE = {JIT_CACHE_VARIABLE: (JIT_CACHE_BYTES, "keeps the kernels compiled at first start")}
 _REASONS = {"numpy": "a NumPy that the framework works with", "nvidia-cudnn": "a cuDNN with kernels for this card"}
 _CUDNN_ON_FORGE = ("7.6", "8.0", "8.1", "8.2")  # of those that frameworks were tested with
-_NO_CPU_BUILD = "a build that runs on this machine's GPU; the last part keeps a solver from taking one for the CPU"
+_NO_CPU_BUILD = "a build for the GPU; the last part keeps a solver from taking one for the CPU"
 
 
 @dataclass(frozen=True)

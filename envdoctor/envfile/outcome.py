@@ -25,6 +25,7 @@ class Outcome:
     text: str
     is_changed: bool
     does_gpu_work: bool
+    cards: str  # that it was judged for
     cuda: str | None = None  # of conda's toolkit, where the file has one
     flawed: dict[str, str] = field(default_factory=dict)  # as in `Verdict`
     too_new: frozenset[str] = frozenset()
@@ -45,9 +46,9 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
     document, verdict, catalog = draft.document, assessment.verdict, matrix.catalog
     text = written(document, draft.entries) if draft.is_changed else document.text
     reasons = [*reasons, *([TWO_PIP_BLOCKS] if len(document.pip_headings) > 1 else [])]
-    outcome = Outcome(
-        text, draft.is_changed, _does_gpu_work(draft, assessment, catalog), reasons=list(dict.fromkeys(reasons))
-    )
+    cards = names(snapshot.visible_gpus)
+    outcome = Outcome(text, draft.is_changed, _does_gpu_work(draft, assessment, catalog), cards)
+    outcome.reasons = list(dict.fromkeys(reasons))
     outcome.flawed, outcome.at_odds = verdict.flawed, draft.held_back | verdict.at_odds
     outcome.too_new = frozenset(verdict.too_new)
     outcome.needs_later_steps, outcome.is_ported = draft.needs_later_steps, draft.is_ported and draft.is_export
@@ -76,7 +77,7 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
         p for p in verdict.gpu_users if p.name not in verdict.doubts.values() and p.family not in verdict.troubled
     )
     if builds := [f"{p.label} (CUDA {p.cuda})" for p in judged if p.gpu_build and p.cuda]:
-        claim = f"the rules of `check` pass {' and '.join(builds)} for {names(snapshot.visible_gpus)}"
+        claim = f"the rules of `check` pass {' and '.join(builds)} for {cards}"
         claim += ", but for the warnings" if verdict.warnings else ""
         (outcome.verified if assessment.is_solved and not verdict.doubts else outcome.predicted).append(claim)
         outcome.is_judged = True
@@ -88,9 +89,7 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
         )
     warnings = [*draft.warnings, *verdict.warnings, *cautions(draft, assessment, snapshot, matrix)]
     if draft.is_changed and not draft.is_new and verdict.doubts and not outcome.is_judged:
-        warnings.append(
-            "Whether its builds suit this machine's GPU is not known; create it, and run `envdoctor check`."
-        )
+        warnings.append(f"Whether its builds suit {cards} is not known; create it, and run `envdoctor check`.")
     outcome.warnings = [for_the_same_hardware(each, snapshot) for each in dict.fromkeys(warnings)]
     return outcome
 

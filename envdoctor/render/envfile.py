@@ -32,12 +32,12 @@ def remark_lines(outcome: Outcome) -> list[str]:
 
 def _unchanged(path: str, outcome: Outcome) -> str:
     if outcome.verified and not (outcome.predicted or outcome.unverified or outcome.warnings):
-        return f"Unchanged: {path} solves, and its GPU builds suit this machine. Nothing was installed or imported."
+        return f"Unchanged: {path} solves, and its GPU builds suit {outcome.cards}. Nothing was installed or imported."
     if not outcome.is_judged:
-        return f"Unchanged: whether {path} suits this machine's GPU is not known; create it, and run `envdoctor check`."
+        return f"Unchanged: whether {path} suits {outcome.cards} is not known; create it, and run `envdoctor check`."
     if outcome.warnings:
         return f"Unchanged: no certain fault was found in {path}, but see the warnings."
-    return f"Unchanged: nothing was found in {path} that keeps it off this machine's GPU. Nothing was imported."
+    return f"Unchanged: nothing was found in {path} that keeps it off {outcome.cards}. Nothing was imported."
 
 
 def next_step(path: str, is_yaml: bool, shell: Shell, is_written: bool, scripts: list[str]) -> str:

@@ -311,7 +311,7 @@ def test_a_conda_pin_that_is_tied_to_the_earlier_torch_follows(repair):
 
 def test_a_changed_file_whose_gpu_side_is_not_known_says_so(repair):
     text = file_of(["python=3.9", "jax=0.3.22", "jaxlib=0.3.22=*cuda*"], ["tqdm=4.66"], ["conda-forge"])
-    assert "suit this machine's GPU is not known" in repair(text, **BLACKWELL).err
+    assert "suit GeForce RTX 5090 is not known" in repair(text, **BLACKWELL).err
 
 
 def test_a_protobuf_that_tensorflow_admits_and_cannot_load_is_raised(repair):

@@ -16,7 +16,7 @@ def test_a_build_is_judged_by_its_build_string_and_never_moves_down(mirror, solv
     for release in ("2.3.1 cuda120_py312", "2.5.1 cuda126_py312", "2.7.1 cuda129_py312", "2.10.0 cuda129_py312"):
         mirror.conda(f"pytorch {release}", "python 3.12.*", "cuda-version >=12,<13")
     lines = ["python=3.12", "pytorch=2.5.1", "cuda-version>=12.8"]
-    assert "solves, and its GPU builds suit this machine" in solved(lines, **ADA).err
+    assert "solves, and its GPU builds suit GeForce RTX 4090" in solved(lines, **ADA).err
     result = solved(lines, **BLACKWELL)
     assert specs(result) == ["python=3.12", "pytorch=2.7.1=cuda129*", "cuda-version=12.9"]
     assert "Verified: the rules" in result.err and "Unverified" not in result.err
