@@ -81,6 +81,7 @@ def command(
     default_indexes_only: Annotated[
         bool, Option("--default-indexes-only", help="verify with conda-forge and pip's default index alone")
     ] = False,
+    strict: Annotated[bool, Option("--strict", help="write the file, but exit 1 if it comes with a warning")] = False,
     output_format: options.TextOrJson = None,
     shell: options.ForShell = None,
     env: options.Env = None,
@@ -120,7 +121,7 @@ def command(
     else:
         last_line = next_step(output, is_yaml, shell_of(facts), is_written, list(recipes))
         _print_text(outcome, changed_lines(original, base or "", outcome, output), output, last_line)
-    return 0
+    return 1 if strict and outcome.warnings else 0
 
 
 @dataclass(frozen=True)

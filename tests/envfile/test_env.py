@@ -9,6 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from envdoctor.model.snapshot import Load
+from tests.envfile.helpers import specs
 from tests.helpers import machine, needs, saved, torch_files, venv_on_disk
 
 
@@ -143,3 +144,10 @@ def test_wheels_that_would_need_preloading_go_on_the_path_before_condas_librarie
 def test_a_release_that_is_not_offered_is_not_said_to_be_unfit(env):
     result = env("jax==0.4.23", gpu="RTX 4090", driver="580")
     assert result.status == 1 and "only on its makers' page" in result.err and "0.4.30" in result.err
+
+
+@pytest.mark.parametrize(("card", "status"), [("RTX 4090", 0), ("RTX 5090", 1)])
+def test_strict_fails_on_a_warning_and_still_gives_the_file(env, card, status):
+    result = env("tensorflow", "--strict", gpu=card, driver="580")
+    assert result.status == status and any(spec.startswith("tensorflow") for spec in specs(result))
+    assert env("tensorflow", gpu=card, driver="580").status == 0
