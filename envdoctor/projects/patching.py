@@ -25,6 +25,7 @@ from envdoctor.projects.outgrown_pins import follow_code
 from envdoctor.projects.patch_wording import described
 from envdoctor.projects.rewriting import Rewriting, edits_between
 from envdoctor.projects.weighing import has_gpu_code
+from envdoctor.rules.known_bugs import REPORTED_IN
 from envdoctor.sources.project.steps import CondaInstall
 from envdoctor.sources.project.tree import Tree, is_inside
 
@@ -50,7 +51,9 @@ def _new_faults(before: Judged, after: Judged, cured: Finding) -> list[Finding]:
 
 def _is_fault(finding: Finding) -> bool:
     """A slow start is no cure either, nor is a release that may have no wheel for that Python or on those indexes."""
-    is_no_cure = finding.cause in (Cause.PTX_JIT_ONLY, Cause.PLATFORM_UNSUPPORTED) or finding.subject == LACKS_INDEX
+    is_an_add_ons = any(each.what == REPORTED_IN for each in finding.evidence)  # whose few kernels compile soon
+    is_slow = finding.cause is Cause.PTX_JIT_ONLY and not is_an_add_ons
+    is_no_cure = is_slow or finding.cause is Cause.PLATFORM_UNSUPPORTED or finding.subject == LACKS_INDEX
     return finding.severity == "error" or is_no_cure
 
 

@@ -15,6 +15,8 @@ from envdoctor.model.versions import major, numbers
 from envdoctor.rules.case import Case, package_evidence
 from envdoctor.rules.registry import rule, suspicion
 
+REPORTED_IN = "reported in"  # the evidence that marks a finding as a row's
+
 
 @rule()
 def known_bugs(case: Case) -> Iterator[Finding]:
@@ -137,7 +139,7 @@ def _finding(case: Case, bug: KnownBug, package: Package | None, beside: list[Pa
         cause=bug.cause,
         severity=case.softened(severity, bug.cause, package.family if package else None),
         summary=bug.summary,
-        evidence=(*map(package_evidence, involved), Evidence("reported in", bug.source)),
+        evidence=(*map(package_evidence, involved), Evidence(REPORTED_IN, bug.source)),
         remedies=(_remedy(case, bug, involved), *_upgrade(case, bug, package)),
         message=bug.message,
         subject=bug.id,
