@@ -41,6 +41,9 @@ def test_an_open_line_on_a_python_from_before_the_matrix_is_not_taken_for_the_ne
         ("3.6", "tensorflow-gpu==1.15.5", []),
         ("3.10", "torch==2.6.0\ndiffusers==0.24.0", ["huggingface-hub"]),
         ("3.10", "torch==2.6.0\ndiffusers==0.24.0\nhuggingface_hub==0.20.3", []),
+        ("3.10", "torch==2.6.0\ndiffusers<0.25", ["huggingface-hub"]),
+        ("3.10", "torch==2.6.0\ngradio<5", ["pydantic"]),
+        ("3.10", "torch==2.6.0\ndiffusers>=0.20,<0.31", []),
     ],
 )
 def test_an_open_helper_whose_newest_release_breaks_another_package_is_warned_of(check, python, lines, helpers):

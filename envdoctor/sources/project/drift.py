@@ -82,7 +82,7 @@ class Drift:
             ((helper, broken),) = bug.beside.items()
             name = bug.package or ""
             held = contents.held.get(name) or by_family.get(name) or self._pinned(name)
-            held = held if held and held.package.version else self._capped(name, bug) or held
+            held = held if held and held.package.version else self._capped(name) or held
             if not held or helper in seen:
                 continue
             if self._is_settled(helper):
@@ -156,14 +156,14 @@ class Drift:
         for line in self._lines_of(name) if not is_a_part else ():
             own = requirement_of(line)
             steps = (step for step in self.steps if isinstance(step, PipInstall) and line in step.lines)
-            if own and own.exact and (step := next(steps, None)):
-                return Held(Package(name, own.exact), line.spec, step, line)
+            if own and (highest := own.exact or settled(own)) and (step := next(steps, None)):
+                return Held(Package(name, highest), line.spec, step, line)
         return None
 
-    def _capped(self, family: str, bug: KnownBug) -> Held | None:
-        """A line with no known release, of which even the highest that it admits has the bug."""
+    def _capped(self, family: str) -> Held | None:
+        """A line with no known release, at the highest that it admits."""
         members = (held for name, held in self.contents.held.items() if self.matrix.catalog.family(name) == family)
-        for held in members if (bug.versions or "").startswith("<") else ():
+        for held in members:
             own = requirement_of(held.line) if held.line else None
             majors = (f"{major(bound)}.99" for sign, bound in (own.clauses if own else ()) if sign == "~=")
             if own and (highest := settled(own) or next(majors, None)):
