@@ -216,6 +216,9 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
         elif not any(_says_the_same(step, remedies[0], finding) for step in steps):
             steps.append(_step(finding, remedies[0], remedies[1:]))
     was, will_be = (report_of(surveys, examiner).verdict for surveys in (before, after))
+    both = () if examiner.resolver else zip(before, after, strict=True)
+    unseen = list(dict.fromkeys(note for each in both for note in _unseen_offline(*each, examiner.matrix)))
+    will_be = "unknown" if unseen and will_be != "error" else will_be
     plan = Plan(PLAN_SCHEMA, examiner.matrix.version, was, will_be)
     originals = {file: text for survey in before for file, text in survey.part.tree.as_read.items() if file in edited}
     plan = replace(plan, steps=tuple(dict.fromkeys(steps)), remaining=tuple(dict.fromkeys(remaining)))
@@ -227,7 +230,6 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
     refusals = (f"Not offered: {what}. Why: {why}" for what, why in withheld)
     parts = zip(paths, before, after, strict=True)
     of_the_code = (note for part in parts for note in _left_to_do(*part, examiner.matrix.catalog))
-    unseen = (note for both in zip(before, after, strict=True) for note in _unseen_offline(*both, examiner.matrix))
     return ProjectPlan(
         plan,
         originals,
@@ -237,7 +239,7 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
             *_excused(before, after),
             *_left_behind(before, after, examiner.matrix.catalog),
             *_unjudged(after, edited),
-            *dict.fromkeys(() if examiner.resolver else unseen),
+            *unseen,
             *notes,
             *refusals,
         ),

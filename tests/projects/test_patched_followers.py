@@ -242,3 +242,15 @@ def test_advice_in_the_place_of_a_patch_installs_the_ready_builds_too(check):
     lines = f"--extra-index-url {INDEX}cu118\ntorch==2.2.1+cu118\ntorch_scatter @ {wheel}\n"
     commands = check({"requirements.txt": lines}, gpu="RTX 5090").json["findings"][0]["remedies"][0]["commands"]
     assert "torch-scatter -f https://data.pyg.org/whl/torch-2.7.0+cu128.html" in commands[1]
+
+
+def test_an_open_diffusers_goes_back_as_far_as_a_pinned_transformers_needs(cli):
+    lines = patched(cli, {"requirements.txt": "torch==2.6.0\ntransformers==4.19.2\ndiffusers\n"}, *hardware()).split()
+    assert {"transformers==4.19.2", "diffusers<0.12", "huggingface-hub<0.26"} <= {*lines}
+
+
+@pytest.mark.parametrize(("line", "verdict"), [("jax-md==0.2.8", "unknown"), ("tqdm==4.66.1", "ok")])
+def test_a_patch_that_may_strand_a_pin_is_not_called_ok(cli, line, verdict):
+    write(".", {"requirements.txt": f"jax==0.4.20\njaxlib==0.4.20\n{line}\n", ".python-version": "3.11"})
+    result = cli("fix", ".", *hardware("RTX 5090"), "--format", "json")
+    assert (result.status, result.json["verdict_after"]) == (0, verdict)
