@@ -51,3 +51,8 @@ def test_an_image_of_no_known_python_gets_one_that_its_framework_was_built_for(c
     file = "FROM tensorflow/tensorflow:2.5.0-gpu\nRUN pip install onnxruntime-gpu\n"
     notes = " ".join(check({"Dockerfile": file}).json["notes"])
     assert "for Python 3.9" in notes
+
+
+def test_an_environment_that_a_script_makes_only_if_it_is_missing_tells_the_python(check):
+    script = "if ! conda env list | grep -q lab; then\n  conda create -n lab python=3.9 -y\nfi\npip install torch\n"
+    assert builds(check({"install.sh": script}))["torch"][0] == "2.8.0"

@@ -28,6 +28,13 @@ class Copy:
     outside: str
 
 
+def _likely_python(step: s.PipInstall | s.CondaInstall) -> Iterator[Step]:
+    """Scripts often make their environment only if it is not there yet."""
+    for spec in step.specs if isinstance(step, s.CondaInstall) else ():
+        if found := re.match(r"python==?(3\.\d+)", spec.text):
+            yield s.UsePython(spec.saying(found[1]), is_certain=False)
+
+
 @dataclass
 class Workbench:
     context: Context
@@ -121,7 +128,7 @@ class Workbench:
             names = dict.fromkeys(filter(None, map(self._framework_in, specs)))
             gaps = [s.Unfollowed(f"the install of {', '.join(names)}", why, step.place, "yes")] if names else []
             brings_cuda = any(re.match(r"(\S*::)?(nvidia-)?cud", spec.text) for spec in specs)
-            return [*gaps, *([s.Unseen("cuda")] if brings_cuda else [])]
+            return [*_likely_python(step), *gaps, *([s.Unseen("cuda")] if brings_cuda else [])]
         if isinstance(step, s.Locked):
             return [s.Unfollowed(f"the install from {step.place.file}", why, branch, "yes")]
         if isinstance(step, s.SystemPackages):
