@@ -55,7 +55,7 @@ class Reading:
     whole_lists: Collection[str]  # of the whole project
     python: str | None  # to prefer, where the files leave it open
     readmes_python: str | None
-    code: Code | None  # where a whole folder is judged
+    code: Code | None  # where a whole folder is judged, or a setup.py
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,8 @@ class Examiner:
         dockerfiles = (file for file in context.followed if kind_by_name(file) is Kind.DOCKERFILE)
         installs_the_top = found.within and tidy(found.within, MAIN_FILE) in context.followed
         project = found.project or (found.within if installs_the_top else None)
+        if not project and found.path.endswith(".py"):  # what it imports, it needs
+            project = found.path
         return Reading(
             found,
             setups,

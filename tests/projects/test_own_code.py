@@ -251,3 +251,10 @@ def test_the_code_is_read_for_an_image_where_only_a_setup_script_lies_at_the_top
     files = {"setup.py": setup, "docker/Dockerfile": "FROM pytorch/pytorch:2.1.0-cuda11.8-cudnn8-devel\n"}
     assert check(files, path=".", gpu="GTX 1080").faults == [("warning", "no-kernel-for-gpu")]
     assert cli("check", ".", *hardware("GTX 1080")).out.startswith("WARNING: GPU work may fail: The project compiles")
+
+
+def test_a_setup_script_that_is_named_alone_is_read_as_code_too(check):
+    script = "from setuptools import setup\nfrom torch.utils import cpp_extension\nsetup(install_requires=['numpy'])\n"
+    result = check({"setup.py": script, "other.py": "import jax\n"})
+    assert result.status == 3
+    assert [gap["what"] for gap in result.json["not_checked"]] == ["which build of torch it gets"]

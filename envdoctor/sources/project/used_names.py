@@ -157,8 +157,10 @@ def imported_at_once(text: str, package: str) -> Iterator[str]:
 
 
 def _texts_in(root: str, endings: tuple[str, ...] = (".py",)) -> dict[str, str]:
+    """Of a folder, or of one file."""
     texts, room = {}, _MOST_IN_ALL
-    for path in islice(code_files(root, endings), _MOST_FILES):
+    paths = [root] if os.path.isfile(root) else code_files(root, endings)
+    for path in islice(paths, _MOST_FILES):
         with suppress(InputError):
             texts[path] = read_text(path, _MOST_BYTES)
             room -= len(texts[path])
