@@ -47,6 +47,16 @@ def _step(finding: Finding, remedy: Remedy, others: Sequence[Remedy]) -> Step:
     return Step(**vars(remedy), reason=place + finding.summary, cause=finding.cause, alternatives=alternatives)
 
 
+def _without_detours(steps: Sequence[Step], new: Step) -> list[Step]:
+    """With the new one. An earlier step whose only edit that writes over is left out."""
+    for earlier in (step for step in steps if len(step.edits) == 1):
+        (first,) = earlier.edits
+        if over := [edit for edit in new.edits if first.new and (edit.file, edit.old) == (first.file, first.new)]:
+            edits = tuple(replace(edit, old=first.old) if edit is over[0] else edit for edit in new.edits)
+            return [*(step for step in steps if step is not earlier), replace(new, edits=edits)]
+    return [*steps, new]
+
+
 def _says_the_same(step: Step, remedy: Remedy, finding: Finding) -> bool:
     """Several ways to install may lead to one line."""
     is_of_that_line = step.reason.startswith(f"{finding.location}: ")
@@ -189,7 +199,7 @@ def _patch_part(path: str, tree: Tree, patcher: Patcher, steps: list[Step]) -> S
             tried.add(key)
             if patched := patcher.cure(judged, finding, tree):
                 remedy, *others = for_files(finding, judged, as_remedy(patched, tree), examiner.matrix).remedies
-                steps.append(_step(finding, remedy, others))
+                steps[:] = _without_detours(steps, _step(finding, remedy, others))
                 tree = patched.tree
                 break
         else:

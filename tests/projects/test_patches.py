@@ -305,3 +305,11 @@ def test_a_list_that_setup_py_reads_gets_no_tag_from_an_images_index(cli):
     image = f"FROM python:3.11\nCOPY . .\nRUN pip install -r requirements.txt --extra-index-url {INDEX}cu121\n"
     text = patched(cli, {"requirements.txt": "torch==2.4.1\n", "setup.py": script, "Dockerfile": image})
     assert text == "torch==2.8.0\n"
+
+
+def test_a_plan_names_no_image_that_a_later_step_replaces(cli):
+    image = "FROM pytorch/pytorch:2.0.1-cuda11.7-cudnn8-runtime"
+    write(".", {"Dockerfile": f"{image}\nRUN pip install torch==2.7.1 deepspeed==0.15.1\n"})
+    steps = cli("fix", ".", *hardware(), "--format", "json").json["steps"]
+    (edit,) = (edit for step in steps for edit in step["edits"] if edit["line"] == 1)
+    assert edit["old"] == [image] and "cuda12" in edit["new"][0] and "devel" in edit["new"][0]
