@@ -205,7 +205,7 @@ class Assessor:
             return []
         known = (pip, verdict, by_conda, self._unseen_helpers(draft, assessment).likely())
         outgrown = Outgrown(draft, *known, self.pip, self.matrix, self.solve_conda, self._rules(draft, assessment))
-        return list(outgrown.faults())
+        return outgrown.faults()
 
     def _likely_python(self, draft: Draft) -> str:
         """Before any solver has spoken. Of several, one that its frameworks have builds for."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from envdoctor.envfile.bounding import bound
+from envdoctor.envfile.broken_imports import BrokenImports
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault, Verdict
@@ -93,17 +94,18 @@ class Outgrown:
         pins = [f"{name}=={public(versions[name])}" for name in pips if not self.matrix.catalog.identify(name)]
         return self.pip.releases(pins, self._python)
 
-    def _read(self) -> dict[Release, list[Reliance]]:
+    def _read(self) -> dict[Release, Reading]:
         """The file's lines, and then the dependencies that these import at once. Of those, only the import counts."""
         seen = dict.fromkeys(entry.name for entry in self.draft.live(Section.PIP))
-        releases, found = [*self._followers_by_conda(), *self._releases(seen)], dict[Release, list[Reliance]]()
+        releases, found = [*self._followers_by_conda(), *self._releases(seen)], dict[Release, Reading]()
         for level in range(_MOST_LEVELS):
             releases = [*filter(is_readable, releases)][: _MOST_PACKAGES - len(found)]
             with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
                 readings = dict(zip(releases, pool.map(self._reading, releases), strict=True))
             for release, reading in readings.items():
-                uses = reading.reliances if reading else []
-                found[release] = [use for use in uses if use.stops_the_import or not level]
+                if reading:
+                    uses = [use for use in reading.reliances if use.stops_the_import or not level]
+                    found[release] = replace(reading, reliances=uses)
             imported = sorted({name for each in readings.values() if each for name in each.imports} - {*seen})
             seen |= dict.fromkeys(imported)
             releases = self._releases(imported) if level + 1 < _MOST_LEVELS else []
@@ -119,9 +121,17 @@ class Outgrown:
             if series and entry.name in followers and not catalog.identify(entry.name):
                 yield from self.pip.releases([f"{entry.name}=={series}.*"], self._python)
 
-    def faults(self) -> Iterator[Fault]:
+    def faults(self) -> list[Fault]:
+        """A cure of the first kind changes releases, so the second is looked for afterwards."""
+        readings = self._read()
+        of_each_other = BrokenImports(
+            self.draft, readings, self.verdict, self.pip, partial(self._works_with, may_build=True)
+        )
+        return list(self._of_listed_names(readings)) or list(of_each_other.faults())
+
+    def _of_listed_names(self, readings: Mapping[Release, Reading]) -> Iterator[Fault]:
         in_part = []
-        for release, uses in self._read().items() if self._gone else ():
+        for release, uses in ((release, reading.reliances) for release, reading in readings.items()):
             grave = next(filter(self._is_grave, uses), None)
             if grave and grave.stops_the_import:
                 yield from self._cure(release, grave.name)
@@ -184,12 +194,12 @@ class Outgrown:
         before = self.draft.frameworks_before.get(self.matrix.catalog.family(gone.owner.name))
         return bool(before) and numbers(before) < numbers(gone.since)
 
-    def _works_with(self, pin: str, instead_of: str | None = None) -> bool:
-        """Whether that gets a wheel, and the rules find nothing wrong with the outcome."""
+    def _works_with(self, pin: str, instead_of: str | None = None, may_build: bool = False) -> bool:
+        """Whether that gets a wheel, or else may be built, and the rules find nothing wrong with the outcome."""
         wanted = Requirement.parse(pin)
         specs = [entry.spec for entry in self.draft.live(Section.PIP) if entry.name != instead_of]
-        packages = self.pip.solve([*specs, pin], self._python, self.by_conda, None).packages
-        own = [each for each in packages if each.name == wanted.name]
+        solved = self.pip.solve([*specs, pin], self._python, self.by_conda, None)
+        own = [each for each in (*solved.packages, *(solved.built if may_build else ())) if each.name == wanted.name]
         return bool(own) and not self.judge([*own, *self.verdict.packages]).faults
 
     def _can_hold(self, owner: Package, cap: str) -> bool:

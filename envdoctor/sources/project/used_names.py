@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from envdoctor.files import MIB, InputError, read_text
@@ -126,6 +126,7 @@ def _uses(module: ast.Module) -> Iterator[tuple[str, int, When]]:
             yield full[each], each.lineno, nodes[each]
 
 
+@lru_cache(maxsize=4)  # several questions about one file follow each other
 def _parsed(text: str) -> ast.Module:
     try:
         with warnings.catch_warnings():
@@ -144,6 +145,11 @@ def _mentions(text: str, name: str) -> bool:
         return False
     owners = "|".join({owner, *re.findall(rf"{owner} as (\w+)", text)})
     return bool(re.search(rf"(?:{owners})\.{last}\b|{owner} import [\w\s,(]{{0,400}}\b{last}\b", text))
+
+
+def used_at_once(text: str) -> Iterator[str]:
+    """The dotted names that importing a module needs for certain, but for relative ones."""
+    return (name for name, _, when in _uses(_parsed(text)) if when is When.ON_IMPORT)
 
 
 def imported_at_once(text: str, package: str) -> Iterator[str]:
