@@ -358,3 +358,9 @@ def test_a_floor_on_a_part_of_the_toolkit_stays_unless_cuda_goes_back(repair, cu
     conda = ["python=3.11", f"cuda-version={cuda}", f"cuda-nvcc>={cuda}", "pytorch>=2.1"]
     lines = specs(repair(file_of(conda, channels=["conda-forge"]), gpu=card, driver="580"))
     assert (f"cuda-nvcc>={cuda}" if stays else "cuda-nvcc") in lines
+
+
+@pytest.mark.parametrize(("card", "is_warned"), [("GTX 1080", True), ("RTX 4090", False)])
+def test_a_gpu_package_with_no_profile_is_held_against_its_known_bugs(repair, card, is_warned):
+    said = repair("cupy-cuda12x[ctk]==14.1.1\ngpu4pyscf-cuda12x==1.7.3\n", gpu=card, driver="580").err
+    assert ("has no kernels for Maxwell or Pascal" in said) == is_warned
