@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
-from envdoctor.choose.toolkits import untargetable
 from envdoctor.envfile.assessment import Assessment
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.extras import without_their_extra
 from envdoctor.envfile.leftovers import is_part_of_cuda
-from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.versions import major, public, short
-from envdoctor.rules.case import names
+from envdoctor.model.versions import public
 from envdoctor.rules.declared import LIBRARY_PATH
 from envdoctor.sources.declared import FORGE, channel_name, pip_requirement
 
 _NAMES_SHOWN = 8
 _QT_OF_CONDA = {"pyqt5-qt5": "qt-main", "pyqt6-qt6": "qt6-main", "pyside6-essentials": "qt6-main"}
-_MATHS_LIBRARY = re.compile(r"nvidia-cublas(-cu\d+)?|libcublas")
 
 
 def _unseen_pins(draft: Draft, assessment: Assessment) -> Iterator[str]:
@@ -81,13 +75,6 @@ def _compiled_at_install(draft: Draft, catalog: Catalog) -> Iterator[str]:
             yield f"{entry.name} is compiled against {profile.identity.built_on}. If the install stops there, make the environment without it and run `pip install --no-build-isolation {entry.name}`."
 
 
-def _older_than_the_card(assessment: Assessment, snapshot: Snapshot, matrix: Matrix) -> Iterator[str]:
-    for package in (each for each in assessment.verdict.packages if _MATHS_LIBRARY.fullmatch(each.name)):
-        cuda = short(package.version)
-        if major(cuda) >= 12 and matrix.targets(cuda) and (gpus := untargetable(cuda, snapshot, matrix)):
-            yield f"{package.label} is from CUDA {cuda}, which has no code for {names(gpus)}. It may start slowly or fail; a later CUDA needs looser pins on whatever brings it."
-
-
 def _condas_qt_goes_first(draft: Draft, assessment: Assessment) -> Iterator[str]:
     """pip's Qt finds its own libraries by a run path, which the variable overrides."""
     is_ours = any(entry.is_ours and entry.spec == LIBRARY_PATH for entry in draft.live(Section.VARIABLES))
@@ -98,9 +85,7 @@ def _condas_qt_goes_first(draft: Draft, assessment: Assessment) -> Iterator[str]
             yield f"With {LIBRARY_PATH}, pip's {binding} loads conda's {_QT_OF_CONDA[package.name]} and may fail on import. If you need it, take it from conda too."
 
 
-def cautions(draft: Draft, assessment: Assessment, snapshot: Snapshot, matrix: Matrix) -> Iterator[str]:
-    catalog = matrix.catalog
-    yield from _older_than_the_card(assessment, snapshot, matrix)
+def cautions(draft: Draft, assessment: Assessment, catalog: Catalog) -> Iterator[str]:
     yield from _condas_qt_goes_first(draft, assessment)
     yield from _may_not_solve(draft, assessment)
     yield from _may_not_exist_here(draft, assessment)

@@ -87,7 +87,7 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
         outcome.unverified.append(
             "the GPU side: no framework was named or solved; name the one these packages use, such as torch"
         )
-    warnings = [*draft.warnings, *verdict.warnings, *cautions(draft, assessment, snapshot, matrix)]
+    warnings = [*draft.warnings, *verdict.warnings, *cautions(draft, assessment, catalog)]
     if draft.is_changed and not draft.is_new and verdict.doubts and not outcome.is_judged:
         warnings.append(f"Whether its builds suit {cards} is not known; create it, and run `envdoctor check`.")
     outcome.warnings = [for_the_same_hardware(each, snapshot) for each in dict.fromkeys(warnings)]

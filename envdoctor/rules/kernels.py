@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from envdoctor.choose.builds import fitting
 from envdoctor.choose.compatibility import DriverFit, Fit, driver_fit, uses_windows_driver
+from envdoctor.choose.toolkits import untargetable
 from envdoctor.choose.workloads import Workload
 from envdoctor.model import arch
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Evidence, Finding, Remedy
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Gpu
-from envdoctor.model.versions import cuda_from_tag, major, pair, within
-from envdoctor.rules.case import Case, card_evidence, names
+from envdoctor.model.versions import cuda_from_tag, major, pair, short, within
+from envdoctor.rules.case import Case, card_evidence, names, package_evidence
 from envdoctor.rules.registry import rule
 
 JIT_CACHE_VARIABLE, JIT_CACHE_BYTES = "CUDA_CACHE_MAXSIZE", "4294967296"
+_CUBLAS = re.compile(r"nvidia-cublas(-cu\d+)?|libcublas")
 _FIRST_THAT_MAY_RUN = 11  # CUDA's major; the cuDNN 7 of earlier ones ends with Turing, and fails on later cards
 _FIRST_FORWARD_COMPATIBLE = 12  # CUDA's major; cuDNN runs on later cards from its release 9, built for that
 
@@ -129,6 +132,32 @@ def _has_outdated_libraries(case: Case, cuda: str | None, gpus: list[Gpu]) -> bo
 def _has_native_build(case: Case, workload: Workload) -> bool:
     choices = fitting(workload.profile, case.snapshot, case.matrix, None) if workload.profile else []
     return any(choice.fit is Fit.NATIVE for choice in choices)
+
+
+@rule()
+def cublas_knows_the_card(case: Case) -> Iterator[Finding]:
+    """A framework that compiles as it runs suits any card, and may still be pinned to libraries from before it."""
+    frameworks = (each for each in case.workloads if each.package and each.package.role is Role.FRAMEWORK)
+    suited = {major(w.code.cuda) for w in frameworks if all(case.fit(w.code, gpu) is Fit.NATIVE for gpu in case.cards)}
+    for package in (each for each in case.snapshot.packages if _CUBLAS.fullmatch(each.name)):
+        cuda = short(package.version)
+        is_in_use = major(cuda) >= _FIRST_FORWARD_COMPATIBLE and major(cuda) in suited and case.matrix.targets(cuda)
+        gpus = untargetable(cuda, case.snapshot, case.matrix) if is_in_use else []
+        later = (
+            each.cuda for each in case.matrix.levels if major(each.cuda) == major(cuda) and pair(each.cuda) > pair(cuda)
+        )
+        first = next((each for each in later if not untargetable(each, case.snapshot, case.matrix)), None)
+        if gpus and first:
+            yield Finding(
+                cause=Cause.PTX_JIT_ONLY,
+                severity="warning",
+                summary=f"{package.label} is from CUDA {cuda}, which has no code for {names(gpus)}, so it may start slowly or fail",
+                evidence=(*card_evidence(gpus), package_evidence(package)),
+                remedies=(
+                    Remedy(f"Install {package.name} {first} or later, and NVIDIA's other libraries of that CUDA"),
+                ),
+                subject=package.name,
+            )
 
 
 @rule()

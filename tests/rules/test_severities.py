@@ -52,3 +52,12 @@ def test_a_library_for_some_functions_is_missed_with_a_warning():
     binary = Binary("/env/nvrtc.so", role="main", package="cupy-cuda12x", loads=loads)
     (finding,) = judge(machine(packages=["cupy-cuda12x==14.3.0"], binaries=(binary,)), MATRIX).findings
     assert finding.severity == "warning" and "nvidia-cufft-cu12" in finding.remedies[0].change.install
+
+
+@pytest.mark.parametrize(
+    ("card", "cublas", "is_warned"),
+    [("RTX 5090", "12.4.5.8", True), ("RTX 5090", "12.8.4.1", False), ("RTX 4090", "12.4.5.8", False)],
+)
+def test_a_cublas_from_before_the_card_under_a_framework_that_suits_it(card, cublas, is_warned):
+    packages = ["jax==0.7.2", "jaxlib==0.7.2", "jax-cuda12-plugin==0.7.2", f"nvidia-cublas-cu12=={cublas}"]
+    assert (("warning", "ptx-jit-only") in faults(machine(card, packages=packages))) == is_warned
