@@ -63,7 +63,7 @@ def _other_pins_that_moved(draft: Draft, catalog: Catalog) -> Iterator[str]:
         if old and new and new.series and not is_told and not old.without_tag().accepts(public(new.series)):
             moves.append(f"{entry.name} {public(old.series) or old.specifier} to {public(new.series)}")
     if moves:
-        yield f"Pins that had to move: {', '.join(moves)}."
+        yield f"Pins that had to move: {', '.join(dict.fromkeys(moves))}."
 
 
 def _compiled_at_install(draft: Draft, catalog: Catalog) -> Iterator[str]:

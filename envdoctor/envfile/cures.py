@@ -202,7 +202,8 @@ def _replace_withdrawn(draft: Draft, entries: list[Entry], assessment: Assessmen
 def _repin(draft: Draft, entry: Entry, version: str, why: str) -> None:
     draft.change(entry, _SPECIFIER.sub(f"=={version}", entry.spec, count=1), why)
     written = Requirement.parse_or_none(entry.was or entry.spec)
-    if written and 0 < (was := major(written.likely_version)) < major(version) < _FIRST_DATED_MAJOR:
+    was = major(written.likely_version) if written else major(version)
+    if max(was, 1) < major(version) < _FIRST_DATED_MAJOR:  # a first stable release seldom breaks much
         draft.warn(f"{entry.name} moved to release {major(version)}; code written for {entry.name} {was} may break.")
 
 

@@ -92,7 +92,7 @@ def short_name(spec: str) -> str:
     """The last part of a path or an address."""
     last = re.sub(r"^-e |^--editable[= ]|file:|.*/(?=[^/])", "", spec.partition("#")[0])
     name = re.split(r"\.git\b|[@#]", last)[0] or spec
-    return "this folder" if re.fullmatch(r"\./?(\[.*\])?", name) else name
+    return "the project's own folder" if re.fullmatch(r"\./?(\[.*\])?", name) else name
 
 
 def read_base(path: str) -> Document:
