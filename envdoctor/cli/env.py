@@ -22,7 +22,7 @@ from envdoctor.envfile.preparing import first_draft, parse_specs, usable_machine
 from envdoctor.envfile.solving import Reach
 from envdoctor.envfile.wants import Want
 from envdoctor.files import InputError, refuse_overwrite, write_atomically
-from envdoctor.installers.shells import shell_of
+from envdoctor.installers.shells import arguments, shell_of
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.requirement import InstallTarget
@@ -111,6 +111,10 @@ def command(
     outcome = Composer(Assessor(facts, matrix, reach, progress), progress, python).compose(draft, wants)
     if not wants and not outcome.does_gpu_work:
         raise _no_framework(base, draft, matrix.catalog, outcome.unanswered)
+    if base:
+        words = ["--base", base, *(["--default-indexes-only"] if default_indexes_only else [])]
+        words += ["--no-torch-index"] if no_torch_index else []
+        outcome.warnings = [each.replace("--base FILE", arguments(words, shell_of(facts))) for each in outcome.warnings]
     if not facts.driver_cuda:
         outcome.unverified.append(_NO_DRIVER)
 

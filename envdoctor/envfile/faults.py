@@ -105,7 +105,7 @@ def judge_packages(
             verdict.faults.append(fault)
         elif sorter.is_worth_a_word(finding):
             bug = sorter.bug_of(finding)
-            verdict.warnings.append(f"{finding.summary}.{f' {bug.remedy}' if bug else _way_to_the_gpu(finding)}")
+            verdict.warnings.append(f"{finding.summary}.{_way_past(bug, matrix) if bug else _way_to_the_gpu(finding)}")
             if finding.cause is Cause.CUDNN_MISMATCH:
                 verdict.troubled.add(finding.subject or "")
             if finding.cause is Cause.NO_KERNEL_FOR_GPU and bug and bug.package and not bug.pins:
@@ -150,6 +150,11 @@ def _add_lack(verdict: Verdict, lack: Lack, sorter: _Sorter) -> None:
         verdict.faults.append(Fault(lack.summary, variables=lack.variables))
     else:
         verdict.warnings.append(f"{lack.summary}. Once it is installed, `envdoctor fix --apply` sees to that.")
+
+
+def _way_past(bug: KnownBug, matrix: Matrix) -> str:
+    pins = [pin for pin in bug.pins if matrix.catalog.role_of(name_of(pin)) is Role.FRAMEWORK]
+    return f" {bug.remedy}" + (f' For such a file: envdoctor env "{pins[0]}" --base FILE' if pins else "")
 
 
 def _way_to_the_gpu(finding: Finding) -> str:

@@ -339,7 +339,7 @@ def test_numpy_follows_torch_as_far_as_its_tensorboard_writer_needs(repair):
 def test_an_advised_command_is_for_the_hardware_that_was_named(cli):
     Path("base.yml").write_text(file_of(["python=3.10", "pytorch=2.1", "pytorch-cuda=11.8"]))
     result = cli("env", "--base", "base.yml", "-o", "-", "--no-verify", "--gpu", "RTX 4090", "--driver", "580.65")
-    assert "envdoctor env torch --base FILE --gpu 8.9 --driver 580.65" in result.err
+    assert "envdoctor env torch --base base.yml --gpu 8.9 --driver 580.65" in result.err
 
 
 def test_python_moves_for_tensorflow_1_before_the_framework_leaves_its_major(repair):
@@ -364,3 +364,9 @@ def test_a_floor_on_a_part_of_the_toolkit_stays_unless_cuda_goes_back(repair, cu
 def test_a_gpu_package_with_no_profile_is_held_against_its_known_bugs(repair, card, is_warned):
     said = repair("cupy-cuda12x[ctk]==14.1.1\ngpu4pyscf-cuda12x==1.7.3\n", gpu=card, driver="580").err
     assert ("has no kernels for Maxwell or Pascal" in said) == is_warned
+
+
+def test_a_warning_of_a_known_bug_gives_a_command_that_can_be_pasted_and_cures_it(repair):
+    text = file_of(["python=3.9", "pytorch=1.12.1", "cudatoolkit=11.3"])
+    assert 'envdoctor env "torch>=1.13" --base base.yml --default-indexes-only' in repair(text, **ADA).err
+    assert "Ada target" not in repair(text, "torch>=1.13", **ADA).err.partition("Warning")[2]
