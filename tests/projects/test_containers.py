@@ -281,3 +281,21 @@ def test_no_patch_ends_at_the_image_that_it_left(cli):
     write(".", {"Dockerfile": image})
     steps = cli("fix", "Dockerfile", *hardware("GTX 1080", "535.104"), "--format", "json").json["steps"]
     assert steps and not any("Start from nvidia/cuda:12.4.1" in step["summary"] for step in steps)
+
+
+@pytest.mark.parametrize(
+    ("before", "installer", "reaches_it"),
+    [
+        ("true", "pip", False),
+        ("python -m venv other", "python -m pip", False),
+        ("true", "uv pip", True),
+        ("uv venv --seed", "pip", True),
+        ("python -m venv .venv", "pip", True),
+    ],
+)
+def test_pip_does_not_install_into_the_environment_that_uv_sync_makes(check, before, installer, reaches_it):
+    steps = f"COPY . .\nRUN {before}\nRUN uv sync\nRUN {installer} install 'jax[cuda12]==0.6.2'\n"
+    manifest = '[project]\nname = "a"\nversion = "1"\ndependencies = ["jax==0.6.2"]\n'
+    result = check({"Dockerfile": f"FROM python:3.12\n{steps}", "pyproject.toml": manifest})
+    assert errors(result) == ([] if reaches_it else ["cpu-only-build"])
+    assert ("has no pip" in result.out) != reaches_it

@@ -43,6 +43,10 @@ _INDEX_VARIABLES = {
     "--extra-index-url": ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"),
     "--find-links": ("PIP_FIND_LINKS", "UV_FIND_LINKS"),
 }
+_MAY_BRING_PIP = re.compile(
+    r"""["']pip\b(?!-)|--seed|--active|ensurepip|(-m +venv|virtualenv)\b.{0,200}\.venv|uv (pip install|add) (\S+ ){0,20}pip\b"""
+)
+_OUTSIDE_UVS = "the environment that `uv sync` made has no pip, so this goes to another Python; use `uv pip install`"
 _NAME_AN_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_SYSTEM_PYTHON", "UV_PYTHON", "UV_CONFIG_FILE")
 
 
@@ -70,6 +74,12 @@ def pip(bench: Workbench, command: Word, words: Sequence[Word], installer: s.Ins
             variant = arguments.last(option) or bench.variables.get(f"UV_{option[2:].replace('-', '_').upper()}")
             if variant and installer == "uv":
                 gathering.add_index("--index-url", variant.saying(f"{profile.shipped.index}{variant.text}"))
+        frameworks = bench.frameworks_in(line.spec for line in install.lines)
+        if frameworks and installer == "pip" and bench.is_without_pip:
+            if all(line.spec.place.file == command.place.file for line in install.lines):
+                yield s.Unfollowed(f"pip's install of {', '.join(frameworks)}", _OUTSIDE_UVS, command.place)
+                return
+            yield s.NewEnvironment()  # with a whole list of its own, the other Python may be the one that runs
         yield from gathering.steps
         yield from compile_commands.at_install(bench, gathering)
 
@@ -158,6 +168,13 @@ def uv_run(bench: Workbench, command: Word, words: Sequence[Word]) -> Iterator[S
         yield from _uv_sync(bench, command, arguments)
 
 
+def _makes_one_without_pip(bench: Workbench, command: Word, listing: str | None) -> bool:
+    """Only in an image is it known that uv makes a new one."""
+    is_its_own = bench.is_image and not bench.doubt and not bench.value("UV_PROJECT_ENVIRONMENT")
+    texts = map(bench.context.tree.text, (listing, command.place.file)) if listing and is_its_own else None
+    return texts is not None and not any(map(_MAY_BRING_PIP.search, texts))
+
+
 def _uv_sync(bench: Workbench, command: Word, arguments: Arguments) -> Iterator[Step]:
     groups, path = _chosen(arguments, "--group"), _in_project(bench, arguments, "uv.lock")
     if gap := _unknown_choice(command, arguments):
@@ -165,6 +182,9 @@ def _uv_sync(bench: Workbench, command: Word, arguments: Arguments) -> Iterator[
         return
     if not bench.has_had(s.NewEnvironment):
         yield s.NewEnvironment()
+    bench.is_without_pip = _makes_one_without_pip(
+        bench, command, path or _in_project(bench, arguments, "pyproject.toml")
+    )
     if path is None:
         yield from _from_manifest(bench, command, arguments, groups)
         return

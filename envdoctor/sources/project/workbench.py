@@ -47,6 +47,7 @@ class Workbench:
     indexes: list[s.Index] = field(default_factory=list)  # from `pip config`
     channels: list[str] = field(default_factory=list)  # from `conda config`
     scripts: list[str] = field(default_factory=list)  # those that are running
+    is_without_pip: bool = False  # the environment that was made last, as uv makes them
     doubt: Location | None = None  # a branch that may or may not be taken
     _kinds_seen: set[type] = field(default_factory=set)
     _steps_seen: int = 0
@@ -119,13 +120,14 @@ class Workbench:
 
     def add(self, steps: Iterable[Step]) -> None:
         for step in steps:
+            self.is_without_pip &= not isinstance(step, s.NewEnvironment)
             self.steps += self._in_doubt(step, self.doubt) if self.doubt else [step]
 
     def _in_doubt(self, step: Step, branch: Location) -> list[Step]:
         why = f"whether it runs depends on {branch}"
         if isinstance(step, s.PipInstall | s.CondaInstall):
             specs = step.specs if isinstance(step, s.CondaInstall) else [line.spec for line in step.lines]
-            names = dict.fromkeys(filter(None, map(self._framework_in, specs)))
+            names = self.frameworks_in(specs)
             gaps = [s.Unfollowed(f"the install of {', '.join(names)}", why, step.place, "yes")] if names else []
             brings_cuda = any(re.match(r"(\S*::)?(nvidia-)?cud", spec.text) for spec in specs)
             return [*_likely_python(step), *gaps, *([s.Unseen("cuda")] if brings_cuda else [])]
@@ -136,6 +138,9 @@ class Workbench:
         if isinstance(step, s.Compile | s.UsePython):
             return [replace(step, is_certain=False)]
         return [step]
+
+    def frameworks_in(self, specs: Iterable[Word]) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(self._framework_in, specs))))
 
     def _framework_in(self, spec: Word) -> str | None:
         wheel = wheel_in(spec.text)
