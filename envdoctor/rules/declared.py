@@ -282,10 +282,14 @@ def _unsupplied(case: Case, package: Package, profile: PackageProfile, has_cuda:
     is_given_another = not (has_cuda or case.has_self_contained) and any(
         copy.origin == Place.CONDA for copy in snapshot.runtimes
     )
-    summary = f"{package.label} needs {' and '.join(needs)}, which nothing brings"
-    if not (is_certain := snapshot.lists_libraries or is_given_another):
-        summary = f"{package.label} runs on the GPU only if the machine has {' and '.join(needs)}; the files bring none"
     found = dict.fromkeys(short(copy.version) for copy in snapshot.runtimes if copy.version)
+    is_overlooked = major(package.cuda) in map(major, found) and _overlooks_wheels(case, package)
+    supply = "it does not find all that the files bring" if is_overlooked else "the files bring none"
+    summary = (
+        f"{package.label} needs {' and '.join(needs)}, {f'and {supply}' if is_overlooked else 'which nothing brings'}"
+    )
+    if not (is_certain := snapshot.lists_libraries or is_given_another):
+        summary = f"{package.label} runs on the GPU only if the machine has {' and '.join(needs)}; {supply}"
     return Finding(
         cause=Cause.LIBRARY_MISSING,
         severity=case.error_if(is_certain),

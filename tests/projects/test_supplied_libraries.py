@@ -154,3 +154,8 @@ def test_an_old_jaxs_extra_takes_a_cudnn_that_it_cannot_load(check, cli, cuda):
     }
     assert ("error", "cudnn-mismatch") in check(files).faults
     assert re.search(rf"nvidia-cudnn-cu{cuda}>=8.\d,<9", patched(cli, files, *hardware()))
+
+
+def test_libraries_that_are_brought_and_overlooked_are_not_called_absent(check):
+    said = check({"requirements.txt": "jax[cuda12]==0.10.1\ntensorflow==2.21.0\n", ".python-version": "3.12"}).out
+    assert "does not find all that the files bring" in said and "bring none" not in said
