@@ -200,7 +200,9 @@ class Unavailable(Row):
     message: str | None = None
     os: tuple[str, ...] = ()
     cc: str | None = None
+    versions: str | None = None
     unless: tuple[str, ...] = ()  # packages that cure it
+    pins: tuple[str, ...] = ()  # to add, where one of those needs no more thought
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -157,7 +157,10 @@ class Examiner:
             others += drift.of_condas_helpers() if resolver and resolver.has_left_conda_open else ()
             others += install_stops(contents, setup.steps, reading.platform, self.matrix)
             lost, lost_later = outgrown(contents, report.facts, reading.code, self.matrix) if reading.code else ([], [])
-            others += [*lost, *(unavailable(report.facts, reading.code, self.matrix.catalog) if reading.code else ())]
+            others += lost
+            others += (
+                unavailable(report.facts, reading.code, self.matrix.catalog, drift.may_bring) if reading.code else ()
+            )
             others += left_out_by_own_list(report.facts, contents, reading.code, self.matrix) if reading.code else ()
             findings = [_located(each, contents, setup) for each in report.findings if self._concerns(each, report)]
             findings = [

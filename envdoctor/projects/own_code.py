@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from envdoctor.choose.builds import fitting
@@ -13,10 +13,11 @@ from envdoctor.matrix.package_rows import Removal, Unavailable
 from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
-from envdoctor.model.requirement import satisfies
+from envdoctor.model.requirement import Requirement, satisfies
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import NotChecked, Package, Snapshot
 from envdoctor.model.versions import numbers, public, within
+from envdoctor.rules.case import package_evidence
 from envdoctor.sources.project.contents import Contents, Held
 from envdoctor.sources.project.pip_lines import requirement_of
 from envdoctor.sources.project.used_names import Code, Use, When
@@ -82,7 +83,9 @@ def outgrown(contents: Contents, facts: Snapshot, code: Code, matrix: Matrix) ->
     return findings, [f"{loss.summary}." for loss in losses if loss not in certain]
 
 
-def _fails_here(row: Unavailable, facts: Snapshot) -> bool:
+def _fails_here(row: Unavailable, package: Package, facts: Snapshot) -> bool:
+    if not (within(package.version, row.versions) if row.versions else package.gpu_build):
+        return False
     is_this_card = not row.cc or any(within(gpu.compute_capability, row.cc) for gpu in facts.visible_gpus[:1])
     return is_this_card and (not row.os or facts.os in row.os) and not any(map(facts.named, row.unless))
 
@@ -97,10 +100,10 @@ def _likeliest(uses: Sequence[Use], code: Code) -> tuple[Use, str, bool]:
     return uses[0], f"Under some settings, {uses[0].place} calls", False
 
 
-def unavailable(facts: Snapshot, code: Code, catalog: Catalog) -> Iterator[Finding]:
-    profiles = catalog.profiles_of(package for package in facts.packages if package.gpu_build)
-    rows = (row for profile in profiles for row in profile.rows(Unavailable) if _fails_here(row, facts))
-    for row in rows:
+def unavailable(facts: Snapshot, code: Code, catalog: Catalog, may_bring: Callable[[str], bool]) -> Iterator[Finding]:
+    listed = ((each, profile) for each in facts.packages if (profile := catalog.identify(each.name)))
+    rows = {row: each for each, profile in listed for row in profile.rows(Unavailable) if _fails_here(row, each, facts)}
+    for row, package in (each for each in rows.items() if not any(map(may_bring, each[0].unless))):
         for name in row.names:
             if uses := code.uses_of(name):
                 use, calls, is_certain = _likeliest(uses, code)
@@ -108,11 +111,14 @@ def unavailable(facts: Snapshot, code: Code, catalog: Catalog) -> Iterator[Findi
                     cause=Cause.BUILD_SETUP,
                     severity="warning" if is_certain else "info",
                     summary=f"{calls} {name}, which {row.effect}",
-                    remedies=(Remedy(row.advice),),
+                    evidence=(package_evidence(package),) if row.versions else (),
+                    remedies=(Remedy(row.advice, change=Change("pip", row.pins) if row.pins else None),),
                     message=row.message,
                     subject=name,
                     location=use.place,
                 )
+                if is_certain and row.pins:  # one cure serves all its names
+                    break
 
 
 def imported_unnamed(code: Code, installed: Sequence[Package], catalog: Catalog) -> Iterator[NotChecked]:
@@ -131,6 +137,14 @@ def _newest(snapshots: Sequence[Snapshot], catalog: Catalog) -> dict[str, str]:
     packages = (package for facts in snapshots for package in facts.packages if package.version)
     ordered = sorted(packages, key=lambda package: numbers(package.version))
     return {catalog.family(each.name): public(each.version) for each in ordered if catalog.identify(each.name)}
+
+
+def broken_by(change: Change, facts: Snapshot, code: Code, catalog: Catalog) -> Loss | None:
+    """The first name that the code uses, and that only the releases of that change lack."""
+    pins = filter(None, map(Requirement.parse_or_none, change.install))
+    releases = {catalog.family(pin.name): public(pin.exact) for pin in pins if pin.exact}
+    known = {loss.name for loss in _losses(_newest([facts], catalog), code, catalog)}
+    return next((loss for loss in _losses(releases, code, catalog) if loss.name not in known), None)
 
 
 def left_to_its_authors(

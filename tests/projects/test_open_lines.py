@@ -259,3 +259,11 @@ def test_a_cap_counts_where_even_its_highest_release_would_fail(check, bound, is
 def test_gradio_is_warned_of_beside_a_pydantic_that_has_moved_on(check, more, count):
     findings = check({"requirements.txt": f"torch==2.7.1\n{more}\n"}).json["findings"]
     assert sum("pydantic" in each["summary"] for each in findings) == count
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_warned"),
+    [("torch\ncoqui-tts", True), ("torch\ncoqui-tts[codec]", False), ("torch==2.8.0\ncoqui-tts", False)],
+)
+def test_a_package_that_needs_a_third_beside_a_new_torch(check, lines, is_warned):
+    assert ("unless torchcodec is installed" in check({"requirements.txt": lines}).out) == is_warned

@@ -258,3 +258,20 @@ def test_a_setup_script_that_is_named_alone_is_read_as_code_too(check):
     result = check({"setup.py": script, "other.py": "import jax\n"})
     assert result.status == 3
     assert [gap["what"] for gap in result.json["not_checked"]] == ["which build of torch it gets"]
+
+
+@pytest.mark.parametrize(
+    ("release", "line", "added"),
+    [
+        ("2.8.0", "", None),
+        ("2.9.1", "", "torchcodec==0.9.*"),
+        ("2.11.0", "", "torchcodec>=0.12,<0.14"),
+        ("2.11.0", "torchcodec", None),
+        ("2.11.0", "speech[codec]", None),
+    ],
+)
+def test_code_that_loads_audio_gets_the_torchcodec_of_its_torch(cli, release, line, added):
+    text = f"torch=={release}\ntorchaudio=={release}\n{line}\n"
+    code = "import torchaudio\ndef main():\n    torchaudio.save('b.wav', *torchaudio.load('a.wav'))\n"
+    lines = patched(cli, {"requirements.txt": text, "app.py": code}).split()
+    assert {*lines} - {*text.split()} == {added} - {None}

@@ -107,7 +107,13 @@ class Drift:
     def _is_there(self, name: str, beside: Held) -> bool:
         is_by_pip = isinstance(beside.step, PipInstall) and beside.step.installer == "pip"
         comes_with_pip = name == _SETUPTOOLS and is_by_pip and (0, 0) < pair(self.contents.python) < _FIRST_BARE_PYTHON
-        return comes_with_pip or name in self._lines
+        return comes_with_pip or self.may_bring(name)
+
+    def may_bring(self, name: str) -> bool:
+        """A line names it, or has an extra that is called after it, as `codec` is after torchcodec."""
+        lines = (line for each in self._lines.values() for line in each.values() if "[" in line.spec.text)
+        extras = (extra for own in map(requirement_of, lines) if own for extra in own.extras)
+        return name in self._lines or any(name.endswith(extra.partition("-")[0]) for extra in extras)
 
     def _are_both_pinned(self, bug: KnownBug, held: Held) -> bool:
         ((helper, broken),) = bug.beside.items()
