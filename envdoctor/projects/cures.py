@@ -98,7 +98,15 @@ class Cures:
             yield from other_images(image, self.finding, self.judged, self.matrix)
 
     def as_advice(self) -> Finding:
-        return self._past_a_followers_bug() or self._with_its_own_release()
+        return self._past_a_followers_bug() or self._with_only_its_extra() or self._with_its_own_release()
+
+    def _with_only_its_extra(self) -> Finding | None:
+        """The rules advise a release that they list, though the one that is pinned or locked may have a CUDA build."""
+        held, profile = self._at_fault(None), self.matrix.catalog.identify(self.finding.subject or "")
+        if not (held and profile and self.finding.cause is Cause.CPU_ONLY_BUILD):
+            return None
+        own = [Remedy(summary, change=change) for summary, change in self._same_release_with_its_extra(profile, held)]
+        return replace(self.finding, remedies=(*own, *self.finding.remedies[1:])) if own else None
 
     def _past_a_followers_bug(self) -> Finding | None:
         """The rules advise the nearest build, though what must move with it may be known to fail there."""

@@ -22,6 +22,7 @@ from envdoctor.projects.judging import NO_SOLUTION, Examiner, Judged, Resolving
 from envdoctor.projects.lifting import follow_python, lift_pins
 from envdoctor.projects.lock_trial import solvable_first
 from envdoctor.projects.outgrown_pins import follow_code
+from envdoctor.projects.own_code import broken_by
 from envdoctor.projects.patch_wording import described
 from envdoctor.projects.rewriting import Rewriting, edits_between
 from envdoctor.projects.weighing import has_gpu_code
@@ -184,17 +185,27 @@ class Patcher:
         finding = solvable_first(finding, judged, self.examiner)
         remedies = for_files(finding, judged, None, self.examiner.matrix).remedies
         advised = next(
-            (each.summary for each in finding.remedies if remedies and remedies[0].summary.startswith(each.summary)),
+            (each for each in finding.remedies if remedies and remedies[0].summary.startswith(each.summary)),
             None,
         )
         refused = (
             why
             for (label, what), why in self.refusals.items()
-            if label == judged.label and advised and what.startswith(advised)
+            if label == judged.label and advised and what.startswith(advised.summary)
         )
-        if why := next(refused, None):
-            return replace(remedies[0], summary=f"{remedies[0].summary}. Not offered as a patch: {why}"), *remedies[1:]
-        return remedies
+        why, code, catalog = next(refused, None), judged.reading.code, self.examiner.matrix.catalog
+        loss = (
+            broken_by(advised.change, judged.report.facts, code, catalog)
+            if advised and advised.change and code
+            else None
+        )
+        remarks = [f"The code needs an edit too: {loss.summary}"] if loss else []
+        remarks += [f"Not offered as a patch: {why}"] if why else []
+        return (
+            (replace(remedies[0], summary=". ".join((remedies[0].summary, *remarks))), *remedies[1:])
+            if remarks
+            else remedies
+        )
 
     def _installable(self, before: Judged, finding: Finding, patched: Patched, depth: int) -> Patched | None:
         """Asked only of a whole patch. Where a solver is asked, no fault may stay, as one can hide another."""

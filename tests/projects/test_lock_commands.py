@@ -154,3 +154,23 @@ def test_no_commands_are_given_that_a_wheel_from_an_address_rules_out(check, cap
     manifest = '[project]\nname = "x"\nversion = "1"\n[project.optional-dependencies]\ngpu = ["torch", "dgl"]\n'
     result = check({"uv.lock": lock, "pyproject.toml": manifest}, gpu="RTX 5090")
     assert ("uv add" in result.out) == has_commands != ("asks for torch<=2.4.0" in result.out)
+
+
+def lock_of(**pins):
+    entry = '[[package]]\nname = "{}"\nversion = "{}"\nsource = {{ registry = "https://example.invalid" }}\n'
+    manifest = f'[project]\nname = "x"\nversion = "1"\ndependencies = ["{next(iter(pins))}"]\n'
+    return {
+        "uv.lock": "version = 1\n" + "".join(entry.format(*pin) for pin in pins.items()),
+        "pyproject.toml": manifest,
+    }
+
+
+def test_a_locked_release_that_only_lacks_its_extra_stays(check):
+    finding = check(lock_of(jax="0.5.3", jaxlib="0.5.3"), gpu="RTX 5090").json["findings"][0]
+    assert "jax[cuda12]==0.5.3" in finding["remedies"][0]["commands"][0]
+
+
+def test_advice_names_the_code_that_its_release_would_break(check):
+    files = {**lock_of(torch="1.13.1"), "app.py": "from torch._six import inf\n"}
+    summary = check(files, path=".", gpu="RTX 5090").json["findings"][0]["remedies"][0]["summary"]
+    assert "has no torch._six, which is used at app.py:1" in summary
