@@ -48,7 +48,7 @@ def follow_code(
         specs += [f"{held.package.name}=={public(held.package.version)}" for held in frameworks if held.is_pinned]
         anchor = next((held for held in after.contents.held.values() if held.line and held.step is install.step), None)
         for summary, pins in solver.outgrown(specs, after.contents.python or "", earlier).items():
-            for pin in map(Requirement.parse, pins):
+            for pin in (Requirement.parse(pin) for pin in pins if pin not in followed.pins):
                 if pin.name in named:
                     word, own = named[pin.name][0].spec, named[pin.name][1]
                     specifier = pin.specifier if pin.exact else ",".join((*own.floors, pin.specifier))
