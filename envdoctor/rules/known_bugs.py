@@ -63,7 +63,8 @@ def known_bugs_with_a_fact_untold(case: Case) -> Iterator[Finding]:
 
 def _lacks_one(snapshot: Snapshot, bug: KnownBug, package: Package | None) -> bool:
     """A report's list may be partial, and conda's packages have other names."""
-    is_listed = package and (package.location or RESOLVED in package.notes)
+    may_come_with_a_venv = snapshot.origin is Origin.PROJECT and "setuptools" in bug.without
+    is_listed = package and (package.location or (RESOLVED in package.notes and not may_come_with_a_venv))
     is_certain = snapshot.origin is not Origin.REPORT and is_listed and package and package.installer != "conda"
     return bool(is_certain) and not all(map(snapshot.named, bug.without))
 

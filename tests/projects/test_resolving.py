@@ -251,3 +251,25 @@ def test_a_helper_that_only_the_solver_shows_to_break_is_held_in_the_same_patch(
     Path("requirements.txt").write_text("torch==2.5.1\npictures\n")
     cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
     assert {"numpy<2", "torch==2.7.1+cu128"} <= {*Path("requirements.txt").read_text().split()}
+
+
+@pytest.mark.parametrize("is_brought", [False, True])
+def test_the_solver_tells_whether_a_package_gets_the_third_that_it_needs(mirror, check, is_brought):
+    mirror.wheel("torch 2.9.1", *TORCH_NEEDS)
+    mirror.wheel("torchcodec 0.9.1")
+    mirror.wheel("coqui-tts 0.28.0")
+    mirror.wheel("voices 1.0", *["torchcodec"] * is_brought)
+    result = check({"requirements.txt": "torch==2.9.1\ncoqui-tts\nvoices\n"}, "--resolve", "--default-indexes-only")
+    assert result.faults == ([] if is_brought else [("warning", "package-mismatch")])
+
+
+def test_a_cap_that_several_packages_need_is_written_once(mirror, cli):
+    for release in ("torch 2.5.1", "torch 2.7.1"):
+        mirror.wheel(release, "setuptools", *TORCH_NEEDS)
+    for release in ("setuptools 81.0", "setuptools 82.0"):
+        mirror.wheel(release)
+    for name in ("one", "two"):
+        mirror.wheel(f"{name} 1.0", files={f"{name}.py": "import pkg_resources"})
+    Path("requirements.txt").write_text("torch==2.5.1\none==1.0\ntwo==1.0\n")
+    cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
+    assert Path("requirements.txt").read_text().count("setuptools<82") == 1

@@ -11,7 +11,7 @@ from envdoctor.matrix.package_rows import Tie, Trait
 from envdoctor.matrix.rows import Dependencies
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, Package
+from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, RESOLVED, Package
 from envdoctor.model.versions import pair, public, short, within
 from envdoctor.sources.declared import Forecast
 from envdoctor.sources.project.bounds import Bounds
@@ -58,10 +58,16 @@ class PipForecast:
         bounds = Bounds(self.dependencies, pinned, self.target)
         picks = {pick.name: pick for pick in forecast.picks(installed, with_dependencies, bounds.admit)}
         picks |= {a.name: replace(picks[a.name], asked_by=name) for a, name in upgrades.items() if a.name in picks}
-        if self.resolver and specs and with_dependencies:
-            forecast = self._resolved(self.resolver, specs, installed, picks) or forecast
+        solved = (
+            self._resolved(self.resolver, specs, installed, picks)
+            if self.resolver and specs and with_dependencies
+            else None
+        )
+        forecast = solved or forecast
         self._drop_outgrown_parts(picks if with_dependencies else {}, bounds)
         new = {name: self._builds.package(pick, forecast) for name, pick in picks.items()}
+        if solved and self._starts_from_nothing():
+            new = {name: replace(each, notes={**each.notes, RESOLVED: "yes"}) for name, each in new.items()}
         self._drop_orphans(new)
         for name, package in new.items():
             self._put(picks[name], self._builds.beside_framework(package, picks[name], new))
@@ -71,6 +77,10 @@ class PipForecast:
         self._note_unread()
         self._note_unknown_builds()
         self._note_tags_with_no_index()
+
+    def _starts_from_nothing(self) -> bool:
+        contents = self.contents
+        return not (contents.conda_specs or contents.is_opaque or (contents.image and contents.image.form.package))
 
     def _forced_upgrades(self, installed: list[Package]) -> Iterator[tuple[Requirement, str]]:
         """pip takes the newest for an open line, and replaces a framework that is too old for that. With the line's name."""
