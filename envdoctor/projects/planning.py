@@ -48,12 +48,15 @@ def _step(finding: Finding, remedy: Remedy, others: Sequence[Remedy]) -> Step:
 
 
 def _without_detours(steps: Sequence[Step], new: Step) -> list[Step]:
-    """With the new one. An earlier step whose only edit that writes over is left out."""
+    """With the new one. One whose only edit it writes over is left out, but for its reason, which is of the user's text."""
     for earlier in (step for step in steps if len(step.edits) == 1):
         (first,) = earlier.edits
         if over := [edit for edit in new.edits if first.new and (edit.file, edit.old) == (first.file, first.new)]:
             edits = tuple(replace(edit, old=first.old) if edit is over[0] else edit for edit in new.edits)
-            return [*(step for step in steps if step is not earlier), replace(new, edits=edits)]
+            return [
+                *(step for step in steps if step is not earlier),
+                replace(new, edits=edits, reason=earlier.reason, cause=earlier.cause),
+            ]
     return [*steps, new]
 
 
