@@ -20,6 +20,7 @@ from envdoctor.envfile.kept_numpy import KeptNumpy
 from envdoctor.envfile.open_choices import soften_open_choices
 from envdoctor.envfile.outgrown import Outgrown
 from envdoctor.envfile.overruled import overruled_by_pip
+from envdoctor.envfile.pin_search import PinSearch
 from envdoctor.envfile.pinned_wheels import denied_their_wheels
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.replacement import Replacement
@@ -197,7 +198,7 @@ class Assessor:
         if faults := list(overruled_by_pip(draft, parts, verdict, self.solve_conda)):
             return faults
         pip, specs = parts.get(Section.PIP), draft.specs(Section.PIP)
-        if pip and pip.askers and (later := self.pip.past_a_conflict(specs, assessment.python, by_conda)):
+        if pip and pip.askers and (later := PinSearch(self.pip).past_a_conflict(specs, assessment.python, by_conda)):
             summary = f"what {' and '.join(later)} asks for rules out another line"
             return [Fault(summary, pins=tuple(f"{name}=={version}" for name, version in later.items()))]
         soften_open_choices(draft, verdict, pip, by_conda, self.pip)

@@ -13,6 +13,7 @@ from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.exports import VARIANT_SELECTORS, drop_build_strings
 from envdoctor.envfile.faults import Fault
+from envdoctor.envfile.pin_search import PinSearch
 from envdoctor.envfile.solving import Solved
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.requirement import SINGLE_EQUALS_SIGN, Requirement, in_pips_spelling
@@ -136,7 +137,7 @@ def loosen(draft: Draft, assessment: Assessment, assessor: Assessor) -> bool:
         return True
     if solved.withdrawn and not draft.has_moved:
         return False
-    lifted = assessor.pip.lifted(
+    lifted = PinSearch(assessor.pip).lifted(
         draft.specs(Section.PIP), assessment.python, movable, draft.earlier_python, not draft.has_moved
     )
     for name, (leader, version) in _their_siblings(lifted, movable).items():
@@ -183,7 +184,7 @@ def with_its_dead_end(fault: Fault, draft: Draft, assessment: Assessment, assess
     if section is not Section.PIP or solved is None or draft.is_new or (solved.withdrawn and not draft.has_moved):
         return fault
     movable = _movable(draft, Section.PIP, assessor.catalog)
-    end = assessor.pip.dead_end(draft.specs(Section.PIP), assessment.python, movable, draft.earlier_python)
+    end = PinSearch(assessor.pip).dead_end(draft.specs(Section.PIP), assessment.python, movable, draft.earlier_python)
     return replace(fault, summary=f"it does not solve ({end.detail})") if end else fault
 
 
@@ -194,7 +195,7 @@ def _movable(draft: Draft, section: Section, catalog: Catalog) -> dict[str, Entr
 def _replace_withdrawn(draft: Draft, entries: list[Entry], assessment: Assessment, assessor: Assessor) -> bool:
     before = list(draft.entries)
     for entry in entries:
-        for version in assessor.pip.lifted([entry.spec], assessment.python, [entry.name], None).values():
+        for version in PinSearch(assessor.pip).lifted([entry.spec], assessment.python, [entry.name], None).values():
             _repin(draft, entry, version, "the next release; pip's index does not have that one")
     return draft.entries != before
 

@@ -9,6 +9,7 @@ from envdoctor.envfile.candidate import Candidate
 from envdoctor.envfile.document import Entry, Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault, Verdict
+from envdoctor.envfile.pin_search import PinSearch
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.solving import Solved
 from envdoctor.model.roles import Role
@@ -92,7 +93,7 @@ class KeptNumpy:
             own for own in lines if own and own.exact and self.pip.catalog.role_of(own.name) is not Role.FRAMEWORK
         ]
         specs, python = (*draft.specs(Section.PIP), held), draft.target.python or ""
-        earlier = self.pip.lowered(specs, python, pinned, self.by_conda) if draft.earlier_python else {}
+        earlier = PinSearch(self.pip).lowered(specs, python, pinned, self.by_conda) if draft.earlier_python else {}
         why = f"on Python {python}, {' and '.join(earlier)} would put NumPy 2 in the place of the file's own"
         pins = tuple(f"{name}=={version}" for name, version in earlier.items())
         return [Fault(why, pins=pins)] if earlier else self._faults_beside(numpy)

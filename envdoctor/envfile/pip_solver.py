@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from urllib.parse import urlsplit
@@ -17,12 +17,12 @@ from envdoctor.matrix.catalog import Catalog, is_nvidias
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package, Snapshot
-from envdoctor.model.versions import cuda_from_tag, major, numbers, pair, public
+from envdoctor.model.versions import cuda_from_tag, numbers, pair, public
 from envdoctor.sources.declared import INDEX_OPTION, pip_requirement
 
 _IS_PIPS_TOO = re.compile(r"[a-z][\w-]* \d+(\.\d+)*")  # a name and a version that uv can read
 _PRE_RELEASE = re.compile(r"\d(a|b|rc|\.dev)\d")
-_MOST_ROUNDS, _MOST_SERIES, _MOST_LOWERED = 60, 30, 3
+MOST_ROUNDS, _MOST_SERIES = 60, 30
 _OFTEN_REPLACED = "numpy"
 
 
@@ -78,27 +78,27 @@ class PipSolver:
         """Its packages are all that pip would have, conda's among them where pip keeps those."""
         if self.reach is Reach.NOTHING:
             return NOT_ASKED
-        question, unread, unreached = self._question(specs, python, from_conda)
-        question, answer = self._leaving_out_sources(question, unreached, earlier_python)
+        question, unread, unreached = self.question_for(specs, python, from_conda)
+        question, answer = self.leaving_out_sources(question, unreached, earlier_python)
         for_old_pip: list[str] = []
         strangers: list[str] = []
 
         while True:
             if may_need_old_pip and (names := answer.with_old_metadata - question.without):
                 for_old_pip += sorted(names)
-            elif conda_names is not None and (names := self._absent(question, answer, conda_names) - question.without):
+            elif conda_names is not None and (names := self.absent(question, answer, conda_names) - question.without):
                 strangers += sorted(names)  # an export lists under `pip:` what came from elsewhere too
             else:
                 break
             smaller = replace(question, without=question.without | names)
-            question, answer = self._leaving_out_sources(smaller, unreached, earlier_python)
+            question, answer = self.leaving_out_sources(smaller, unreached, earlier_python)
         question, answer = self._without_needless_age(question, answer)
         question, answer = self._without_pre_releases(question, answer)
         question, answer = self._in_pips_order(question, answer)
         if answer.solved.status != "solved":
             return answer.solved
         own_lines = " ".join(question.wanted)
-        solve = partial(self._leaving_out_sources, unreached=unreached, earlier_python=None)
+        solve = partial(self.leaving_out_sources, unreached=unreached, earlier_python=None)
         source = FromSource(self._uv, self.catalog, solve, question, answer, for_old_pip)
         source.follow()
         question, answer = source.question, self._upgrading_as_pip_does(source.question, source.answer)
@@ -119,7 +119,7 @@ class PipSolver:
             return replace(solved, status="unverified", detail=detail, left_out=left_out)
         return replace(solved, left_out=left_out)
 
-    def _absent(self, question: Question, answer: Answer, conda_names: Collection[str] = ()) -> set[str]:
+    def absent(self, question: Question, answer: Answer, conda_names: Collection[str] = ()) -> set[str]:
         """As pinned; and in no later release either, unless conda brings it."""
         if answer.solved.status != "unsolvable":
             return set()
@@ -148,7 +148,7 @@ class PipSolver:
             for name in profile.packaging.conda_stands_for
         }
 
-    def _question(
+    def question_for(
         self, specs: Sequence[str], python: str, from_conda: Sequence[Package]
     ) -> tuple[Question, list[str], list[str]]:
         """With the lines that cannot be asked about, and the hosts that may not be."""
@@ -220,7 +220,7 @@ class PipSolver:
             return None
         return self.first_wheel_from(pin.name, pin.series, python)
 
-    def _leaving_out_sources(
+    def leaving_out_sources(
         self, question: Question, unreached: Collection[str], earlier_python: str | None, lifted: Collection[str] = ()
     ) -> tuple[Question, Answer]:
         """A package that comes only as source is left out. One that had a wheel until Python moved is not."""
@@ -228,7 +228,7 @@ class PipSolver:
         for known in self._left_out:
             if known.setting == setting and known.lines <= {*question.wanted} and known.names - question.without:
                 question = known.applied_to(question)
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(MOST_ROUNDS):
             answer = self._uv.ask(question)
             names = answer.without_wheels
             for line in (line for line in question.wanted if Requirement.parse(line).name in names):
@@ -274,8 +274,8 @@ class PipSolver:
             version = newest.get(requirement.name)
             if version and numbers(answer.versions.get(requirement.name))[:2] < numbers(version)[:2]:
                 alone = replace(question, wanted=(line_of(requirement, f"=={version}"),), without=without)
-                without = self._leaving_out_sources(alone, (), None)[0].without
-        return self._leaving_out_sources(replace(question, without=without), (), None)
+                without = self.leaving_out_sources(alone, (), None)[0].without
+        return self.leaving_out_sources(replace(question, without=without), (), None)
 
     def _without_pre_releases(self, question: Question, answer: Answer) -> tuple[Question, Answer]:
         """uv may go back to a framework's pre-release to spare another package. pip takes one only if it is asked."""
@@ -324,87 +324,3 @@ class PipSolver:
         newer = tuple(f"{name}=={free[name]}" for name in rising if name not in their_own)
         upgraded = self._uv.ask(replace(question, wanted=(*question.wanted, *newer))) if newer else answer
         return upgraded if upgraded.solved.status == "solved" else answer
-
-    def lifted(
-        self,
-        specs: Sequence[str],
-        python: str,
-        movable: Collection[str],
-        earlier_python: str | None,
-        may_need_old_pip: bool = False,
-    ) -> Mapping[str, str]:
-        """The lowest later releases of some pins with which all resolve. Empty if there are none."""
-        loose, answer = self._lifting(specs, python, movable, earlier_python, may_need_old_pip)
-        versions = answer.versions
-        return {
-            pin.name: versions[pin.name]
-            for pin in loose
-            if pin.name in versions and not pin.accepts(versions[pin.name])
-        }
-
-    def lowered(
-        self, specs: Sequence[str], python: str, movable: Collection[Requirement], from_conda: Sequence[Package]
-    ) -> dict[str, str]:
-        """The latest earlier releases of a few pins with which all resolve. Empty if there are none."""
-        loose: dict[str, str] = {}
-        while len(loose) <= _MOST_LOWERED:
-            solved = self.solve([loose.get(name_of(spec), spec) for spec in specs], python, from_conda, None)
-            if solved.packages:
-                return {each.name: each.version or "" for each in solved.packages if each.name in loose}
-            blamed = [pin for pin in movable if pin.name in solved.blamed and pin.name not in loose]
-            if not blamed:
-                break
-            loose |= {pin.name: line_of(pin, f">={major(pin.exact)},<{pin.exact}") for pin in blamed}
-        return {}
-
-    def past_a_conflict(self, specs: Sequence[str], python: str, from_conda: Sequence[Package] = ()) -> dict[str, str]:
-        """The nearest later wheel of a pinned source release, where what that asks for rules out another line."""
-        askers = self.solve(specs, python, from_conda, None).askers
-        pins = (own for own in map(pip_requirement, specs) if own and own.exact and own.name in askers)
-        for pin in pins:
-            others = [spec for spec in specs if name_of(spec) != pin.name]
-            for version in self.later_series(pin.name, public(pin.exact), python):
-                solved = self.solve([*others, line_of(pin, f"=={version}")], python, from_conda, None)
-                if solved.packages and not solved.conflict:
-                    return {pin.name: version}
-        return {}
-
-    def dead_end(
-        self, specs: Sequence[str], python: str, movable: Collection[str], earlier_python: str | None
-    ) -> Solved | None:
-        """What is still in the way once those pins have given way."""
-        loose, answer = self._lifting(specs, python, movable, earlier_python)
-        past_their_cap = {pin.name for pin in loose if not pin.series}  # by a floor that the file never had
-        return (
-            answer.solved
-            if answer.solved.status == "unsolvable" and not past_their_cap & answer.solved.blamed
-            else None
-        )
-
-    def _lifting(
-        self,
-        specs: Sequence[str],
-        python: str,
-        movable: Collection[str],
-        earlier_python: str | None,
-        may_need_old_pip: bool = False,
-    ) -> tuple[list[Requirement], Answer]:
-        question, _, unreached = self._question(specs, python, ())
-        pins = [each for each in map(Requirement.parse, question.wanted) if each.is_capped]
-        loose: set[str] = set()
-        for _ in range(_MOST_ROUNDS):
-            lines = (line_of(pin, f">={public(pin.likely_version)}" if pin.name in loose else None) for pin in pins)
-            question = replace(question, wanted=tuple(lines), flags=("--resolution", "lowest-direct"))
-            question, answer = self._leaving_out_sources(question, unreached, earlier_python, loose)
-            if answer.solved.status == "solved":
-                break
-            unread = answer.with_old_metadata if may_need_old_pip else set()
-            if gone := (self._absent(question, answer) | unread) - question.without:
-                question = replace(question, without=question.without | gone)  # no lift cures that, or none is needed
-                continue
-            blamed = (answer.solved.blamed & {*movable}) - loose
-            if not blamed:
-                break
-            loose |= blamed
-            question = replace(question, without=question.without - (blamed & question.pinned_sources.keys()))
-        return [pin for pin in pins if pin.name in loose], answer

@@ -12,6 +12,7 @@ from envdoctor.envfile.document import parse_requirements
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Verdict
 from envdoctor.envfile.outgrown import Outgrown
+from envdoctor.envfile.pin_search import PinSearch
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.solving import NOT_ASKED, Reach, Solved
 from envdoctor.matrix import Matrix
@@ -92,7 +93,9 @@ class Solvers(SolverFindings):
 
     def lifted(self, specs: Sequence[str], python: str, movable: Collection[str]) -> Mapping[str, str]:
         self._say("Looking for the pins that must follow")
-        return self._pip.lifted(specs, python, movable, None) or self._pip.past_a_conflict(specs, python)
+        return PinSearch(self._pip).lifted(specs, python, movable, None) or PinSearch(self._pip).past_a_conflict(
+            specs, python
+        )
 
     def first_wheel_after(self, pin: Requirement, earlier_python: str, python: str) -> str | None:
         return self._pip.first_wheel_after(pin, earlier_python, python)
