@@ -23,6 +23,7 @@ from envdoctor.envfile.overruled import overruled_by_pip
 from envdoctor.envfile.pin_search import PinSearch
 from envdoctor.envfile.pinned_wheels import denied_their_wheels
 from envdoctor.envfile.pip_solver import PipSolver
+from envdoctor.envfile.pips_qt import shadowed_qt
 from envdoctor.envfile.replacement import Replacement
 from envdoctor.envfile.run_time_compiler import missing_headers, unsuitable_nvrtc
 from envdoctor.envfile.second_copy import second_copies
@@ -176,6 +177,7 @@ class Assessor:
             verdict.packages, [each.name for each in draft.live(Section.CONDA)], machine, self.matrix
         )
         yield from shadowed_cxx_runtime(draft, verdict, self.snapshot, self.catalog)
+        yield from shadowed_qt(draft, assessment.by_pip)
 
     def _faults_that_no_solver_saw(self, draft: Draft, assessment: Assessment) -> Iterator[Fault]:
         for oddity in filter(None, (solved.oddity for solved in assessment.parts.values())):

@@ -12,11 +12,9 @@ from envdoctor.envfile.leftovers import is_part_of_cuda
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.roles import Role
 from envdoctor.model.versions import public
-from envdoctor.rules.declared import LIBRARY_PATH
 from envdoctor.sources.declared import FORGE, channel_name, pip_requirement
 
 _NAMES_SHOWN = 8
-_QT_OF_CONDA = {"pyqt5-qt5": "qt-main", "pyqt6-qt6": "qt6-main", "pyside6-essentials": "qt6-main"}
 
 
 def _unseen_pins(draft: Draft, assessment: Assessment) -> Iterator[str]:
@@ -75,18 +73,7 @@ def _compiled_at_install(draft: Draft, catalog: Catalog) -> Iterator[str]:
             yield f"{entry.name} is compiled against {profile.identity.built_on}. If the install stops there, make the environment without it and run `pip install --no-build-isolation {entry.name}`."
 
 
-def _condas_qt_goes_first(draft: Draft, assessment: Assessment) -> Iterator[str]:
-    """pip's Qt finds its own libraries by a run path, which the variable overrides."""
-    is_ours = any(entry.is_ours and entry.spec == LIBRARY_PATH for entry in draft.live(Section.VARIABLES))
-    by_conda = {package.name for package in assessment.by_conda}
-    for package in assessment.by_pip if is_ours else ():
-        if _QT_OF_CONDA.get(package.name) in by_conda:
-            binding = package.name.removesuffix("-qt5").removesuffix("-qt6").removesuffix("-essentials")
-            yield f"With {LIBRARY_PATH}, pip's {binding} loads conda's {_QT_OF_CONDA[package.name]} and may fail on import. If you need it, take it from conda too."
-
-
 def cautions(draft: Draft, assessment: Assessment, catalog: Catalog) -> Iterator[str]:
-    yield from _condas_qt_goes_first(draft, assessment)
     yield from _may_not_solve(draft, assessment)
     yield from _may_not_exist_here(draft, assessment)
     yield from (f"{solved.conflict}." for solved in assessment.parts.values() if solved.conflict)

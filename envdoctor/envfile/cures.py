@@ -56,6 +56,8 @@ def cure(draft: Draft, fault: Fault, assessment: Assessment, catalog: Catalog) -
     if fault.to_pip:
         return _hand_to_pip(draft, fault.to_pip)
     for name, (value, why) in fault.variables.items():
+        for earlier in (entry for entry in draft.live(Section.VARIABLES) if entry.is_ours and entry.spec == name):
+            draft.retire(earlier, why)
         draft.add(Section.VARIABLES, name, why, value=value)
     changed = _set_aside(draft, fault) or bool(fault.variables)
     for pin in fault.pins:

@@ -12,8 +12,12 @@ from envdoctor.model.versions import short
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 
 
+def in_site_packages(folder: str, python: str | None) -> str:
+    return f"$ORIGIN/../lib/python{short(python)}/site-packages/{folder}"
+
+
 def wheel_folder(library: str, python: str | None, cuda: int) -> str:
-    return f"$ORIGIN/../lib/python{short(python)}/site-packages/{library_folder(library, cuda)}"
+    return in_site_packages(library_folder(library, cuda), python)
 
 
 def library_path(snapshot: Snapshot, wheels: Sequence[str] = ()) -> dict[str, tuple[str, str]]:

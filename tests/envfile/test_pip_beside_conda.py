@@ -307,12 +307,13 @@ def test_so_does_a_tensorflow_that_no_line_names(mirror, solved):
     assert {"numpy=1.26.4", "tensorflow<2.22"} <= {*specs(result)}
 
 
-@pytest.mark.parametrize("has_qt", [True, False])
-def test_a_library_path_that_puts_condas_qt_before_pips_is_warned_of(mirror, solved, has_qt):
+@pytest.mark.parametrize(
+    ("qt", "first"), [(["pyqt6-qt6"], "/python3.9/site-packages/PyQt6/Qt6/lib:$ORIGIN/../lib"), ([], "")]
+)
+def test_our_library_path_keeps_pips_qt_before_condas(mirror, solved, qt, first):
     for release in ("cudatoolkit 11.2.2 h0", "cudnn 8.1.0 h0", "qt6-main 6.12.0 h0"):
         mirror.conda(release)
     for release in ("tensorflow 2.10.1", "pyqt6-qt6 6.12.2"):
         mirror.wheel(release)
-    conda = ["python=3.9", "cudatoolkit=11.2", "cudnn=8.1", *(["qt6-main"] if has_qt else [])]
-    result = solved(conda, ["tensorflow==2.10.1", "pyqt6-qt6"], **ADA)
-    assert "LD_LIBRARY_PATH" in result.out and ("pip's pyqt6 loads conda's qt6-main" in result.err) == has_qt
+    result = solved(["python=3.9", "cudatoolkit=11.2", "cudnn=8.1", "qt6-main"], ["tensorflow==2.10.1", *qt], **ADA)
+    assert result.out.count("LD_LIBRARY_PATH") == 1 and f'LD_LIBRARY_PATH: "$ORIGIN/../lib{first}"' in result.out
