@@ -177,3 +177,13 @@ def test_a_clash_that_only_the_readmes_command_brings_is_warned_of(check):
     readme = "```\npip install torch==2.4.1\npip install -r requirements.txt\n```\n"
     result = check({"requirements.txt": "torch>=2.3\ntransformers>=4.44\n", "README.md": readme}, path=".")
     assert result.faults == [("warning", "package-mismatch")] and "In README.md" in result.out
+
+
+@pytest.mark.parametrize("own", ["-e .[algs]", '".[algs]"'])
+@pytest.mark.parametrize(("card", "status"), [("RTX 5090", 0), ("GTX 1080", 1)])
+def test_a_readme_that_installs_the_project_with_an_extra_is_a_way_to_the_gpu(check, own, card, status):
+    manifest = '[project]\nname = "a"\nversion = "1"\ndependencies = ["jax"]\noptional-dependencies.algs = ["tqdm"]\n'
+    readme = f'```\npip install "jax[cuda13]"\npip install {own}\n```\n'
+    result = check({"pyproject.toml": manifest, "README.md": readme}, path=".", gpu=card)
+    assert result.status == status
+    assert any(each["file"] == "README.md" for each in result.json["setups"])

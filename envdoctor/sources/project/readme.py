@@ -23,7 +23,7 @@ _COMMAND = re.compile(
 )
 _REMOVAL = re.compile(r"^[ \t]{0,20}(?:[$>!%] ?)?((?:python3? -m |uv )?pip3? uninstall [^`\n]{1,500})", re.M)
 _NEAR = 400  # characters between a removal and the install that it clears the way for
-_OF_THE_PROJECT = re.compile(r".*pip3? install (-r requirements\.txt|(-e )?\.)\s*(#.*)?")
+_OF_THE_PROJECT = re.compile(r".*pip3? install (-r requirements\.txt|(-e )?[\"']?\.(\[[\w, -]+\])?[\"']?)\s*(#.*)?")
 NEW_ENVIRONMENT = re.compile(
     r"(?:(?:conda|mamba) create .{0,200}?python ?==? ?|uv venv .{0,200}?(?:--python|-p)[ =])(3\.\d+)"
 )
