@@ -187,7 +187,11 @@ def with_its_dead_end(fault: Fault, draft: Draft, assessment: Assessment, assess
         return fault
     movable = _movable(draft, Section.PIP, assessor.catalog)
     end = PinSearch(assessor.pip).dead_end(draft.specs(Section.PIP), assessment.python, movable, draft.earlier_python)
-    return replace(fault, summary=f"it does not solve ({end.detail})") if end else fault
+    if end is None or end.detail == solved.detail:
+        return fault
+    if end.blamed & solved.blamed & movable.keys():  # it speaks of releases that no line asks for
+        return replace(fault, summary=f"{fault.summary}, nor with later releases of its pins ({end.detail})")
+    return replace(fault, summary=f"it does not solve ({end.detail})")
 
 
 def _movable(draft: Draft, section: Section, catalog: Catalog) -> dict[str, Entry]:

@@ -219,3 +219,13 @@ def test_a_build_free_of_a_bug_wins_where_the_same_pin_rises_for_both(mirror, so
         mirror.wheel(f"tensorflow {version}", "keras>=3", "nvidia-cudnn-cu12; extra == 'and-cuda'")
     result = solved(["python=3.12"], ["tensorflow==2.13.0", "keras==2.13.1", "numpy==1.26.4"], **BLACKWELL)
     assert "tensorflow[and-cuda]==2.21.0" in specs(result)
+
+
+def test_a_refusal_names_the_files_own_pins_and_not_the_later_ones_that_were_tried(mirror, solved):
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    mirror.wheel("agents 1.0", "arena==2.0")
+    mirror.wheel("agents 2.0", "arena<1")
+    mirror.wheel("arena 3.0")
+    result = solved(["python=3.12"], ["torch==2.7.1", "agents==1.0", "arena==3.0"], **ADA)
+    assert result.status == 1 and "you require agents==1.0" in result.err, result.err
+    assert "nor with later releases" in result.err
