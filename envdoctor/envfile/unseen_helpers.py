@@ -10,6 +10,7 @@ from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault, Verdict
 from envdoctor.envfile.leftovers import is_part_of_cuda
 from envdoctor.envfile.solving import Solved
+from envdoctor.envfile.unsolved_conda import OFTEN_FROM_CONDA
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.rows import Dependencies
 from envdoctor.model.requirement import name_of
@@ -51,6 +52,9 @@ class UnseenHelpers:
         python = pair(self.draft.target.python)
         helpers += [_SCIPY] if python >= FIRST_WITH_NUMPY_2 else []
         helpers += [_SETUPTOOLS] if python >= FIRST_WITH_SETUPTOOLS_82 and self.draft.is_yaml else []
+        by_pip = self.parts[Section.PIP].packages if Section.PIP in self.parts else []
+        listed = {each.name for each in (_NUMPY, _MKL, _SCIPY, _SETUPTOOLS)}
+        helpers += [each for each in by_pip if each.name in OFTEN_FROM_CONDA and each.name not in listed]
         known = {package.name for package in self.verdict.packages if package.version}
         known |= {entry.name for entry in self.draft.live() if entry.requirement and entry.requirement.is_capped}
         return [helper for helper in helpers if helper.name not in known]

@@ -317,3 +317,13 @@ def test_our_library_path_keeps_pips_qt_before_condas(mirror, solved, qt, first)
         mirror.wheel(release)
     result = solved(["python=3.9", "cudatoolkit=11.2", "cudnn=8.1", "qt6-main"], ["tensorflow==2.10.1", *qt], **ADA)
     assert result.out.count("LD_LIBRARY_PATH") == 1 and f'LD_LIBRARY_PATH: "$ORIGIN/../lib{first}"' in result.out
+
+
+def test_a_helper_that_conda_may_bring_is_held_back_though_conda_gave_no_answer(mirror, env):
+    for release in ("torch 2.4.1", "torch 2.7.1"):
+        mirror.wheel(release, *TORCH_NEEDS)
+    for release in ("packaging 21.3", "packaging 26.0"):
+        mirror.wheel(release)
+    mirror.wheel("transformers 4.5.1", "packaging")
+    Path("base.yml").write_text(file_of(["python=3.9", "anaconda"], ["torch==2.4.1", "transformers==4.5.1"]))
+    assert "packaging<22" in specs(env("--base", "base.yml", solve=True, **BLACKWELL))
