@@ -159,3 +159,9 @@ def test_an_old_jaxs_extra_takes_a_cudnn_that_it_cannot_load(check, cli, cuda):
 def test_libraries_that_are_brought_and_overlooked_are_not_called_absent(check):
     said = check({"requirements.txt": "jax[cuda12]==0.10.1\ntensorflow==2.21.0\n", ".python-version": "3.12"}).out
     assert "does not find all that the files bring" in said and "bring none" not in said
+
+
+@pytest.mark.parametrize(("framework", "status"), [("jax==0.6.2\njax-cuda12-plugin==0.6.2", 3), ("torch==2.7.1", 0)])
+def test_another_packages_cuda_extra_is_not_checked(check, framework, status):
+    result = check({"requirements.txt": f"{framework}\nmoseq[cuda]\n", ".python-version": "3.12"})
+    assert result.status == status and "what moseq[cuda] brings" in result.out

@@ -18,8 +18,8 @@ from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.contents import Contents, Held, Resolver
 from envdoctor.sources.project.indirect import Indirect
 from envdoctor.sources.project.pip_builds import NVIDIAS_FOR_LINUX, PipBuilds
-from envdoctor.sources.project.pip_lines import PipLines, applies, spec_of
-from envdoctor.sources.project.steps import BaseImage, Unfollowed
+from envdoctor.sources.project.pip_lines import PipLines, applies, requirement_of, spec_of
+from envdoctor.sources.project.steps import BaseImage, Matters, Unfollowed
 from envdoctor.sources.project.words import Word
 from envdoctor.sources.releases import Pick
 
@@ -76,6 +76,7 @@ class PipForecast:
         Indirect(self.step, self.contents, self.target, self.catalog, named).add(bounds, new)
         self._note_unread()
         self._note_unknown_builds()
+        self._note_unknown_extras()
         self._note_tags_with_no_index()
 
     def _starts_from_nothing(self) -> bool:
@@ -259,6 +260,21 @@ class PipForecast:
                 self.contents.put(Held(package, line.spec, self.step, line))
             else:
                 self.contents.gaps.append(Unfollowed(line.spec.shown, UNLISTED, line.spec.place, "no"))
+
+    def _note_unknown_extras(self) -> None:
+        for line in (line for line in self.step.lines if "[" in line.spec.text and not self.resolver):
+            own = requirement_of(line) if applies(line, self.target) else None
+            if own and _has_a_cuda_extra(own) and not self.catalog.identify(own.name):
+                why = "its extra may bring a build for CUDA; --resolve tells"
+                matters: Matters = (
+                    "replaces" if any(map(self._waits_for_an_extra, self.contents.held.values())) else "no"
+                )
+                self.contents.gaps.append(Unfollowed(f"what {line.spec.shown} brings", why, line.spec.place, matters))
+
+    def _waits_for_an_extra(self, held: Held) -> bool:
+        profile = self.catalog.identify(held.package.name)
+        is_bare = held.package.installer == "pip" and not held.brings_libraries
+        return bool(is_bare and profile and profile.name == held.package.name and profile.identity.plugins)
 
     def _note_tags_with_no_index(self) -> None:
         """The default index takes no tagged version. Where we know the makers' index, a rule names it."""

@@ -124,6 +124,9 @@ class FromStage:
     brings_packages: bool
 
 
+Matters = Literal["yes", "replaces", "may", "no"]
+
+
 @dataclass(frozen=True)
 class Unfollowed:
     what: str
@@ -131,7 +134,7 @@ class Unfollowed:
     place: Location
     # Whether it blocks a verdict. One that "may" does so only where no GPU package was found elsewhere.
     # One that "replaces" blocks it, but leaves what was installed before to be judged.
-    matters: Literal["yes", "replaces", "may", "no"] = "may"
+    matters: Matters = "may"
 
 
 Step = (
