@@ -26,7 +26,8 @@ _KEEP_OFF_THE_GPU = (Cause.NO_KERNEL_FOR_GPU, Cause.DRIVER_TOO_OLD, Cause.LIBRAR
 
 def _may_stop(finding: Finding, setup: SetupVerdict) -> bool:
     is_its_own = finding.summary == setup.summary or (finding.location and finding.location.file == setup.file)
-    return bool(is_its_own and setup.verdict == finding.severity == "warning" and finding.cause in _STOP_A_PROJECT)
+    may_stop = finding.cause in (*_STOP_A_PROJECT, Cause.LIBRARY_MISSING)
+    return bool(is_its_own and setup.verdict == finding.severity == "warning" and may_stop)
 
 
 def headline(report: Report) -> str:
