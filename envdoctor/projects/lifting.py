@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog, is_nvidias
 from envdoctor.model.requirement import InstallTarget, Requirement
+from envdoctor.model.roles import Role
 from envdoctor.model.versions import pair, short
 from envdoctor.projects.judging import NO_SOLUTION, Judged, SolverFindings
 from envdoctor.projects.own_pins import held_at
@@ -58,7 +59,9 @@ def follow_python(
     for word, own, version in _pins_on_a_later_python(before, after):
         release = WheelPythons(own.name, matrix).next_series(version, python)
         specifier = f"=={release}.*"
-        if not release and solver and _is_unlisted(own.name, matrix):
+        package = after.report.facts.named(own.name)
+        is_for_the_cpu = package and package.role is not Role.COMPANION and package.gpu_build is False
+        if not release and solver and (_is_unlisted(own.name, matrix) or is_for_the_cpu):
             release = solver.first_wheel_after(own, earlier, python)
             specifier = f"=={release}"
         needs_quotes = "*" in specifier and is_script(word.place.file)
