@@ -39,6 +39,7 @@ from envdoctor.sources.project.tree import Context, Tree, tidy
 from envdoctor.sources.project.used_names import Code
 
 NO_SOLUTION = "the solver"  # a finding's subject
+DOUBTED = "the channels that were asked gave no solution"  # why something was not checked
 _ON_THE_CPU = (Cause.CPU_ONLY_BUILD, Cause.PLATFORM_UNSUPPORTED)
 _KEEP_FROM_THE_GPU = (Cause.LIBRARY_MISSING, Cause.DRIVER_TOO_OLD, Cause.NO_KERNEL_FOR_GPU)
 

@@ -16,7 +16,7 @@ from envdoctor.model.roles import Role
 from envdoctor.model.versions import short
 from envdoctor.plan.planner import PLAN_SCHEMA, Plan, Step
 from envdoctor.projects.file_remedies import for_files
-from envdoctor.projects.judging import Examiner, Judged, overruled_readme
+from envdoctor.projects.judging import DOUBTED, Examiner, Judged, overruled_readme
 from envdoctor.projects.lifting import unseen_on_a_later_python
 from envdoctor.projects.lock_commands import only_locks_again
 from envdoctor.projects.lock_trial import LOCKED_BY, manifest_of
@@ -228,14 +228,16 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
             remaining.append(finding.summary)
         elif not any(_says_the_same(step, remedies[0], finding) for step in steps):
             steps.append(_step(finding, remedies[0], remedies[1:]))
-    was, will_be = (report_of(surveys, examiner).verdict for surveys in (before, after))
+    patched = report_of(after, examiner)
+    was, will_be = report_of(before, examiner).verdict, patched.verdict
     both = () if examiner.resolver else zip(before, after, strict=True)
     unseen = list(dict.fromkeys(note for each in both for note in _unseen_offline(*each, examiner.matrix)))
-    will_be = "unknown" if unseen and will_be != "error" else will_be
+    is_doubted = edited and any(gap.why == DOUBTED for gap in patched.not_checked)
+    will_be = "unknown" if (unseen or is_doubted) and will_be != "error" else will_be
     plan = Plan(PLAN_SCHEMA, examiner.matrix.version, was, will_be)
     originals = {file: text for survey in before for file, text in survey.part.tree.as_read.items() if file in edited}
     plan = replace(plan, steps=tuple(dict.fromkeys(steps)), remaining=tuple(dict.fromkeys(remaining)))
-    notes = report_of(after, examiner).notes if examiner.resolver else ()
+    notes = patched.notes if examiner.resolver else ()
     unsaid = {
         what: why for (_, what), why in patcher.refusals.items() if not any(why in step.summary for step in steps)
     }

@@ -23,7 +23,7 @@ from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Driver, NotChecked, Package, Snapshot
 from envdoctor.model.versions import pair
-from envdoctor.projects.judging import NO_SOLUTION, Resolving, SolverFindings
+from envdoctor.projects.judging import DOUBTED, NO_SOLUTION, Resolving, SolverFindings
 from envdoctor.sources.declared import Forecast, pip_requirement
 from envdoctor.sources.project.steps import CondaInstall, PipInstall
 
@@ -133,6 +133,8 @@ class Solvers(SolverFindings):
                 why = "uv found no solution from wheels; pip may find one by building, or on another Python"
                 self.gaps.append(NotChecked(f"whether {place} installs", why, blocks_verdict=True))
             return
+        if solved.is_doubted:
+            self.gaps.append(NotChecked(f"whether {place} solves", DOUBTED))
         for name in solved.for_old_pip:
             summary = f"The metadata of that {name} is refused by uv, and by pip from 24.1"
             cure = Remedy(f"Take a later {name}, or install with pip<24.1")

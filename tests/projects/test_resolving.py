@@ -273,3 +273,19 @@ def test_a_cap_that_several_packages_need_is_written_once(mirror, cli):
     Path("requirements.txt").write_text("torch==2.5.1\none==1.0\ntwo==1.0\n")
     cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
     assert Path("requirements.txt").read_text().count("setuptools<82") == 1
+
+
+def test_a_framework_for_the_cpu_follows_the_python_like_any_pin(mirror, two_torches, cli):
+    mirror.wheel("onnxruntime 1.6.0", tag="cp38-cp38-manylinux_2_17_x86_64")
+    mirror.wheel("onnxruntime 1.7.0")
+    Path("requirements.txt").write_text("torch==1.7.0\nonnxruntime==1.6.0\n")
+    cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
+    assert {"torch==2.7.1", "onnxruntime==1.7.0"} <= {
+        *Path("requirements.txt").read_text().replace("+cu128", "").split()
+    }
+
+
+def test_a_patch_for_which_no_channel_in_reach_had_a_solution_is_not_called_ok(mirror, cli):
+    Path("environment.yml").write_text(file_of(["python=3.9", "pytorch=1.12.1", "cudatoolkit=11.6"]))
+    plan = cli("fix", "environment.yml", *NEW_CARD, "--resolve", "--default-indexes-only", "--format", "json").json
+    assert plan["patch"] and plan["verdict_after"] == "unknown"
