@@ -1,7 +1,10 @@
 """Packages whose code uses a name that is gone after a move."""
 
+import gc
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,6 +12,7 @@ from envdoctor.envfile.package_code import reading_of
 from envdoctor.envfile.uv import Release
 from envdoctor.matrix.rows import Removed
 from envdoctor.model.versions import within
+from envdoctor.sources.project.used_names import imported_at_once
 from tests.envfile.helpers import ADA, BLACKWELL, file_of, specs
 from tests.helpers import MATRIX, needs, write
 from tests.mirror import TORCH_NEEDS, archive_of
@@ -173,3 +177,22 @@ def test_a_file_that_moves_keeps_the_setuptools_that_a_part_of_a_package_needs(
 ):
     mirror.wheel("graphs 1.0", files={"graphs/__init__.py": "", "graphs/main.py": "import pkg_resources"})
     assert ("setuptools<82" in specs(solved(["python=3.12"], FILE[1], **target))) == is_held
+
+
+def test_code_can_be_read_in_several_threads():
+    """Python 3.11 and 3.12 raise a SystemError if a collection lets another thread in while a tree is built."""
+
+    def read(number, depth):
+        text = f"import module{number}\n" + "x = [[1, 2], {3: 4}]\n" * 50
+        return read(number, depth - 1) if depth else list(imported_at_once(text, ""))
+
+    def let_another_in(*_):
+        time.sleep(0.0001)
+
+    gc.callbacks.append(let_another_in)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            found = list(pool.map(read, range(40), range(40)))
+    finally:
+        gc.callbacks.remove(let_another_in)
+    assert found == [[f"module{number}"] for number in range(40)]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from envdoctor.model.location import Location
 from envdoctor.model.versions import normalise
+from envdoctor.sources.project.python_syntax import tree_of
 from envdoctor.sources.project.tree import Context, Tree, folder_of, tidy
 from envdoctor.sources.project.words import Word
 
@@ -71,15 +71,7 @@ def _from_settings(text: str, path: str) -> Declared | None:
 
 
 def parse_python(text: str, path: str) -> ast.Module | None:
-    """None for what this Python cannot parse, such as Python 2."""
-    if len(text) > _MOST_CHARACTERS:
-        return None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            return ast.parse(text, path)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return None
+    return tree_of(text) if len(text) <= _MOST_CHARACTERS else None
 
 
 class _Script:

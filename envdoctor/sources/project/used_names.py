@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from itertools import islice
 from envdoctor.files import MIB, InputError, read_text
 from envdoctor.model.location import Location
 from envdoctor.sources.project.discovery import code_files
+from envdoctor.sources.project.python_syntax import tree_of
 from envdoctor.sources.project.switches import defaults_of, switch_over
 
 _MOST_FILES, _MOST_PARSED = 2000, 30
@@ -128,12 +128,7 @@ def _uses(module: ast.Module) -> Iterator[tuple[str, int, When]]:
 
 @lru_cache(maxsize=4)  # several questions about one file follow each other
 def _parsed(text: str) -> ast.Module:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.Module([], [])
+    return tree_of(text) or ast.Module([], [])
 
 
 def _mentions(text: str, name: str) -> bool:
