@@ -10,17 +10,10 @@ from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault, Verdict
 from envdoctor.envfile.offered_names import lacked_by
 from envdoctor.envfile.package_code import Reading, is_readable, reading_of
-from envdoctor.envfile.pip_solver import PipSolver
+from envdoctor.envfile.pip_solver import PipSolver, series_of
 from envdoctor.envfile.uv import Release
-from envdoctor.model.versions import numbers
 
 _MOST_STEPS_BACK, _MOST_PAIRS = 40, 6
-
-
-def _start_of_its_series(version: str) -> str:
-    """Each 0.0.x is a series."""
-    parts = (*numbers(version), 0, 0)
-    return ".".join(map(str, parts[: 3 if parts[:2] == (0, 0) else 2]))
 
 
 @dataclass
@@ -64,7 +57,7 @@ class BrokenImports:
         if any(line.series for line in lines):
             return None
         for _ in range(_MOST_STEPS_BACK):
-            cap = f"{release.name}<{_start_of_its_series(release.version)}"
+            cap = f"{release.name}<{'.'.join(map(str, series_of(release.version)))}"
             found = self.pip.releases([cap], self.draft.target.python or "")
             if not (found and is_readable(found[0]) and all(line.accepts(found[0].version) for line in lines)):
                 return None

@@ -39,6 +39,11 @@ class _LeftOut:
         return replace(question, without=question.without | self.names, sources=(*question.sources, *self.sources))
 
 
+def series_of(version: str) -> tuple[int, ...]:
+    """Each 0.0.x is a series."""
+    return (*numbers(version), 0, 0)[: 3 if pair(version) == (0, 0) else 2]
+
+
 def _packages(specs: Sequence[str], with_tags: bool) -> tuple[list[str], list[str]]:
     """The lines that uv can be asked about, and names for those that it cannot."""
     wanted, unread = [], []
@@ -206,7 +211,7 @@ class PipSolver:
         found: list[str] = []
         first: str | None = version
         while first and len(found) < _MOST_SERIES:
-            *head, last_part = (*numbers(first), 0, 0)[: 3 if pair(first) == (0, 0) else 2]  # each 0.0.x is a series
+            *head, last_part = series_of(first)
             after = ".".join(map(str, (*head, last_part + 1)))
             last = self._uv.ask(Question((f"{name}>{version},<{after}",), python, flags=("--no-deps",))).versions
             found += last.values()
