@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from envdoctor.envfile.package_code import MOST_FILES, files_of, module_of
 from envdoctor.envfile.uv import Release
+from envdoctor.sources.project.python_syntax import source_of
 from envdoctor.sources.project.setup_script import parse_python
 
 _ANY_MODULE = re.compile(r".*\.(py|pyc|so|pyd)")
@@ -96,8 +97,7 @@ class _Modules:
             if not isinstance(node, ast.ImportFrom):
                 names.update(_bound_by(node))
                 continue
-            base = package.rsplit(".", node.level - 1)[0] if node.level else None
-            source = ".".join(filter(None, (base, node.module)))
+            source = source_of(node, package)
             if node.names[0].name != "*":
                 names.update(n for n in _bound_by(node) if not (source == module and f"{module}.{n}" in self._folders))
             elif source in self._paths and (theirs := self._names_in(source)) is not None:

@@ -18,3 +18,9 @@ def tree_of(text: str) -> ast.Module | None:
             return ast.parse(text)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
+
+
+def source_of(node: ast.ImportFrom, package: str) -> str:
+    """The module that it imports from, written out, where it stands in a module of `package`."""
+    base = package.rsplit(".", node.level - 1)[0] if node.level else None
+    return ".".join(filter(None, (base, node.module)))

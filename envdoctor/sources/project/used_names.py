@@ -15,7 +15,7 @@ from itertools import islice
 from envdoctor.files import MIB, InputError, read_text
 from envdoctor.model.location import Location
 from envdoctor.sources.project.discovery import code_files
-from envdoctor.sources.project.python_syntax import tree_of
+from envdoctor.sources.project.python_syntax import source_of, tree_of
 from envdoctor.sources.project.switches import defaults_of, switch_over
 
 _MOST_FILES, _MOST_PARSED = 2000, 30
@@ -153,8 +153,7 @@ def imported_at_once(text: str, package: str) -> Iterator[str]:
         if when is When.ON_IMPORT and isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif when is When.ON_IMPORT and isinstance(node, ast.ImportFrom):
-            base = package.rsplit(".", node.level - 1)[0] if node.level else None
-            yield from (".".join(filter(None, (base, node.module, alias.name))) for alias in node.names)
+            yield from (".".join(filter(None, (source_of(node, package), alias.name))) for alias in node.names)
 
 
 def _texts_in(root: str, endings: tuple[str, ...] = (".py",)) -> dict[str, str]:
