@@ -188,24 +188,18 @@ class Patcher:
             (each for each in finding.remedies if remedies and remedies[0].summary.startswith(each.summary)),
             None,
         )
-        refused = (
-            why
-            for (label, what), why in self.refusals.items()
-            if label == judged.label and advised and what.startswith(advised.summary)
-        )
-        why, code, catalog = next(refused, None), judged.reading.code, self.examiner.matrix.catalog
-        loss = (
-            broken_by(advised.change, judged.report.facts, code, catalog)
-            if advised and advised.change and code
-            else None
-        )
-        remarks = [f"The code needs an edit too: {loss.summary}"] if loss else []
-        remarks += [f"Not offered as a patch: {why}"] if why else []
-        return (
-            (replace(remedies[0], summary=". ".join((remedies[0].summary, *remarks))), *remedies[1:])
-            if remarks
-            else remedies
-        )
+        if advised is None:
+            return remedies
+        summary = ". ".join((remedies[0].summary, *self._caveats(judged, advised)))
+        return replace(remedies[0], summary=summary), *remedies[1:]
+
+    def _caveats(self, judged: Judged, advised: Remedy) -> Iterator[str]:
+        change, code, catalog = advised.change, judged.reading.code, self.examiner.matrix.catalog
+        if change and code and (loss := broken_by(change, judged.report.facts, code, catalog)):
+            yield f"The code needs an edit too: {loss.summary}"
+        own = ((what, why) for (label, what), why in self.refusals.items() if label == judged.label)
+        if why := next((why for what, why in own if what.startswith(advised.summary)), None):
+            yield f"Not offered as a patch: {why}"
 
     def _installable(self, before: Judged, finding: Finding, patched: Patched, depth: int) -> Patched | None:
         """Asked only of a whole patch. Where a solver is asked, no fault may stay, as one can hide another."""
