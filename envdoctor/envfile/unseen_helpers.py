@@ -44,6 +44,10 @@ class UnseenHelpers:
                 advice = f"No solver has seen which release it gets; a line `{fault.pins[0]}` rules that out."
                 self.verdict.warnings.append(f"{fault.summary}. {advice}")
 
+    @property
+    def _by_pip(self) -> list[Package]:
+        return self.parts[Section.PIP].packages if Section.PIP in self.parts else []
+
     def _assumed(self) -> list[Package]:
         if all(solved.packages for solved in self.parts.values()):
             return []
@@ -52,9 +56,8 @@ class UnseenHelpers:
         python = pair(self.draft.target.python)
         helpers += [_SCIPY] if python >= FIRST_WITH_NUMPY_2 else []
         helpers += [_SETUPTOOLS] if python >= FIRST_WITH_SETUPTOOLS_82 and self.draft.is_yaml else []
-        by_pip = self.parts[Section.PIP].packages if Section.PIP in self.parts else []
         listed = {each.name for each in (_NUMPY, _MKL, _SCIPY, _SETUPTOOLS)}
-        helpers += [each for each in by_pip if each.name in OFTEN_FROM_CONDA and each.name not in listed]
+        helpers += [each for each in self._by_pip if each.name in OFTEN_FROM_CONDA and each.name not in listed]
         known = {package.name for package in self.verdict.packages if package.version}
         known |= {entry.name for entry in self.draft.live() if entry.requirement and entry.requirement.is_capped}
         return [helper for helper in helpers if helper.name not in known]
@@ -64,8 +67,7 @@ class UnseenHelpers:
         return self._assumed() if self.draft.has_moved or not self._has_other_pins() else []
 
     def _may_get_numpy_2(self) -> bool:
-        by_pip = self.parts[Section.PIP].packages if Section.PIP in self.parts else []
-        if any(each.name == _NUMPY.name and major(each.version) < 2 for each in by_pip):
+        if any(each.name == _NUMPY.name and major(each.version) < 2 for each in self._by_pip):
             return False
         bounds = Bounds(self.matrix.rows(Dependencies), (), self.draft.target)
         asks = (

@@ -93,9 +93,8 @@ class Solvers(SolverFindings):
 
     def lifted(self, specs: Sequence[str], python: str, movable: Collection[str]) -> Mapping[str, str]:
         self._say("Looking for the pins that must follow")
-        return PinSearch(self._pip).lifted(specs, python, movable, None) or PinSearch(self._pip).past_a_conflict(
-            specs, python
-        )
+        search = PinSearch(self._pip)
+        return search.lifted(specs, python, movable, None) or search.past_a_conflict(specs, python)
 
     def first_wheel_after(self, pin: Requirement, earlier_python: str, python: str) -> str | None:
         return self._pip.first_wheel_after(pin, earlier_python, python)
