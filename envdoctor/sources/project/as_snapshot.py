@@ -193,7 +193,9 @@ def _gaps(contents: Contents, catalog: Catalog) -> Iterator[NotChecked]:
             why = "the matrix does not say which framework that takes; --resolve tells"
             yield NotChecked(f"what {held.package.label} brings ({held.word.place})", why, blocks_verdict=True)
     for built in (each.compilation for each in contents.built if each.compilation.has_nvcc is None):
-        yield NotChecked(f"the nvcc for {built.what} ({built.location})", "nothing shows which is installed, if any")
+        needed = f"; it must be of CUDA {major(built.framework_cuda)}" if built.framework_cuda else ""
+        why = f"nothing shows which is installed, if any{needed}"
+        yield NotChecked(f"the nvcc for {built.what} ({built.location})", why)
 
 
 def _container(contents: Contents, access: Access) -> Container:

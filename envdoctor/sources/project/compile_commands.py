@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from envdoctor.matrix.package_rows import Compiled
@@ -11,8 +11,7 @@ from envdoctor.matrix.profile import PackageProfile
 from envdoctor.model import arch
 from envdoctor.model.requirement import name_of
 from envdoctor.sources.project.arguments import Arguments
-from envdoctor.sources.project.requirements import Gathering
-from envdoctor.sources.project.steps import Compile
+from envdoctor.sources.project.steps import Compile, PipInstall, Step
 from envdoctor.sources.project.tree import tidy
 from envdoctor.sources.project.words import Word
 from envdoctor.sources.project.workbench import Workbench
@@ -193,12 +192,19 @@ def _known(bench: Workbench, word: Word, name: str, has_page: bool) -> list[Comp
     return None
 
 
-def at_install(bench: Workbench, gathering: Gathering) -> Iterator[Compile]:
-    tree, install = bench.context.tree, gathering.install
+def with_what_pip_compiles(bench: Workbench, steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if isinstance(step, PipInstall):
+            yield from at_install(bench, step)
+
+
+def at_install(bench: Workbench, install: PipInstall) -> Iterator[Compile]:
+    tree = bench.context.tree
     has_page = any(index.is_page for index in install.indexes)
     for line in (line for line in install.lines if not re.search(r"[@/]", line.spec.text)):
         yield from _known(bench, line.spec, name_of(line.spec.text), has_page) or ()
-    for word, folder in gathering.projects:
+    for word, folder in install.projects:
         address = re.split(r"\.git\b|[@#]", word.text.rpartition("://")[2])[0]
         name = name_of(address.rstrip("/").rpartition("/")[2])
         setup = tidy(folder or ".", "setup.py")

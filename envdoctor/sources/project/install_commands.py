@@ -81,7 +81,7 @@ def pip(bench: Workbench, command: Word, words: Sequence[Word], installer: s.Ins
                 return
             yield s.NewEnvironment()  # with a whole list of its own, the other Python may be the one that runs
         yield from gathering.steps
-        yield from compile_commands.at_install(bench, gathering)
+        yield from compile_commands.at_install(bench, install)
 
 
 def _has_nowhere_to_install(bench: Workbench, arguments: Arguments) -> bool:
@@ -259,7 +259,8 @@ def _conda_file(bench: Workbench, name: Word, channels: tuple[str, ...], by_cond
     elif re.search(r"lock\.ya?ml$", path):
         yield conda_lock_step(context, path)
     elif path.endswith((".yml", ".yaml")):
-        yield from environment_steps(context, path, _sees_driver(bench), by_conda)
+        steps = environment_steps(context, path, _sees_driver(bench), by_conda)
+        yield from compile_commands.with_what_pip_compiles(bench, steps)
     else:
         context.followed.add(path)
         specs = tuple(logical_lines(context.tree.text(path), path))

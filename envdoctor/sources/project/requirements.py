@@ -13,7 +13,7 @@ from envdoctor.model.versions import normalise
 from envdoctor.sources.project import pyproject
 from envdoctor.sources.project.setup_script import declared_in
 from envdoctor.sources.project.steps import Index, Line, PipInstall, Setup, Step, Unfollowed
-from envdoctor.sources.project.tree import MAX_INCLUDE_DEPTH, Context, folder_of, repository_name, tidy
+from envdoctor.sources.project.tree import MAX_INCLUDE_DEPTH, Context, Tree, folder_of, repository_name, tidy
 from envdoctor.sources.project.words import UNKNOWN, Word
 
 Finder = Callable[[str], str | None]  # from a path as a command has it, to the project's file
@@ -25,6 +25,7 @@ _NO_NAMED_PACKAGE = re.compile(r"^[-.]|[/\\@\0]|\.(whl|zip|gz)\b")
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 NOT_THERE = "it is not in the project as the install would find it, or a command edits it first"
 _NOT_RUN = "its setup.py works that out as a program, and none is run"
+_NOT_FETCHED = "that folder is empty, and pip stops there; `git submodule update --init --recursive` may fill it"
 _INDEXES = ("-i", "--index-url", "--default-index", "--index", "--extra-index-url")
 _TRAILING_OPTION = re.compile(r"\s(?=(?:-[if]|--(?:extra-)?index-url|--find-links)[= ])")
 
@@ -45,6 +46,12 @@ def _is_unreadable(text: str) -> bool:
     return not (_PLAIN.fullmatch(text) or _NO_NAMED_PACKAGE.search(text) or Requirement.parse_or_none(text))
 
 
+def _why_unread(tree: Tree, folder: str | None) -> str:
+    if folder is None:
+        return "that folder is not in the project"
+    return _NOT_FETCHED if tree.is_empty(folder) else _NOT_RUN
+
+
 def beside(context: Context, file: str) -> Finder:
     def find(name: str) -> str | None:
         path = tidy(folder_of(file), name.replace("\\", "/"))
@@ -61,7 +68,6 @@ class Gathering:
     install: PipInstall
     find: Finder  # pip looks for folders from where it is run, and for included files beside their includer
     gaps: list[Unfollowed] = field(default_factory=list)
-    projects: list[tuple[Word, str | None]] = field(default_factory=list)  # built from source, each with its folder
     _open: list[str] = field(default_factory=list)
     _done: set[tuple[str, bool]] = field(default_factory=set)
 
@@ -112,12 +118,12 @@ class Gathering:
             self.gaps.append(Unfollowed(f"what {line.shown} asks for", why, line.place))
         (self.install.constraints if is_constraint else self.install.lines).append(Line(line))
         if re.search(r"\bgit\+|\.(zip|tar\.gz)\b", line.text):
-            self.projects.append((line, None))
+            self.install.projects.append((line, None))
 
     def _add_project(self, line: Word, name: str, folder: str | None, extras: list[str]) -> None:
         # An image is often given the manifest alone, before the rest.
         manifest = tidy(folder, "pyproject.toml") if folder else self.find(tidy(name, "pyproject.toml"))
-        self.projects.append((line, folder))
+        self.install.projects.append((line, folder))
         if not self.install.with_dependencies:
             return
         if manifest and self.context.tree.is_file(manifest):
@@ -130,7 +136,7 @@ class Gathering:
         script = None if folder else self.find(tidy(name, "setup.py"))
         folder = folder_of(script) if script else folder
         if not (folder and self.add_setup_files(folder, extras, line.place)):
-            why = _NOT_RUN if folder else "that folder is not in the project"
+            why = _why_unread(self.context.tree, folder)
             self.gaps.append(
                 Unfollowed(f"what {'the project' if name in ('.', './') else line.shown} asks for", why, line.place)
             )

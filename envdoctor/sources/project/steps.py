@@ -35,6 +35,7 @@ class PipInstall:
     constraints: list[Line] = field(default_factory=list)
     overrides: list[Word] = field(default_factory=list)  # uv takes these for whatever any package asks
     indexes: list[Index] = field(default_factory=list)
+    projects: list[tuple[Word, str | None]] = field(default_factory=list)  # built from source, each with its folder
     upgrades: bool = False
     reinstalls: bool = False
     with_dependencies: bool = True

@@ -77,6 +77,13 @@ class Tree:
     def is_folder(self, path: str) -> bool:
         return "\0" not in path and os.path.isdir(path)
 
+    def is_empty(self, folder: str) -> bool:
+        try:
+            with os.scandir(folder) as entries:
+                return next(entries, None) is None
+        except OSError:
+            return False
+
     def text(self, path: str, limit: int = MAX_FILE_BYTES) -> str:
         if path not in self.as_read:
             self.as_read[path] = read_text(path, limit).replace("\u00a0", " ").replace("\0", "").replace("\1", "")
