@@ -197,6 +197,13 @@ def _only_lacks_cuda(each: Judged) -> bool:
     return {finding.cause for finding in each.report.findings if finding.severity == "error"} == {Cause.CPU_ONLY_BUILD}
 
 
+def _brings_what_it_lacks(way: Judged, file: Judged) -> bool:
+    def lacks_libraries(each: Judged) -> bool:
+        return any(f.cause is Cause.LIBRARY_MISSING and f.severity != "info" for f in each.report.findings)
+
+    return lacks_libraries(file) and not lacks_libraries(way) and not way.report.count("error")
+
+
 def _names_the_culprit(file: Judged, way: Judged) -> bool:
     """A file that only brings the failing framework along leaves the choice of it to the README."""
     held = (file.contents.held.get(finding.subject or "") for finding in way.report.findings)
@@ -222,6 +229,8 @@ def beside_the_readme(chosen: Sequence[Judged], told: Sequence[Judged]) -> list[
         meant = working or next((way for way in ways if has_gpu_code(way) and _only_lacks_cuda(each)), None)
         if meant and each.report.count("error"):
             weighed |= {id(meant): meant, id(each): _softened(_errors_of(each), working)}
+        elif supplied := next((way for way in ways if _brings_what_it_lacks(way, each)), None):
+            weighed[id(supplied)] = supplied
         elif _works(each) and not working and (failing := [way for way in ways if way.report.count("error")]):
             way = _errors_of(failing[0])
             weighed |= {id(each): each, id(failing[0]): _softened(way, each) if _names_the_culprit(each, way) else way}

@@ -187,3 +187,21 @@ def test_a_readme_that_installs_the_project_with_an_extra_is_a_way_to_the_gpu(ch
     result = check({"pyproject.toml": manifest, "README.md": readme}, path=".", gpu=card)
     assert result.status == status
     assert any(each["file"] == "README.md" for each in result.json["setups"])
+
+
+@pytest.mark.parametrize(
+    ("commands", "causes"),
+    [
+        ("conda install -c conda-forge cudatoolkit=11.2 cudnn=8.1.0\nexport LD_LIBRARY_PATH=$CONDA_PREFIX/lib", []),
+        ("conda install -c conda-forge cudatoolkit=11.2 cudnn=8.1.0", ["library-missing"]),
+        ("conda install cudatoolkit=10.1 cudnn=7.6\nexport LD_LIBRARY_PATH=$CONDA_PREFIX/lib", ["library-missing"]),
+        (
+            "conda install cudatoolkit=11.2 cudnn=8\nconda install cudatoolkit=10.1\nLD_LIBRARY_PATH",
+            ["library-missing"],
+        ),
+    ],
+)
+def test_its_command_for_cudas_libraries_goes_with_the_projects_own(check, commands, causes):
+    readme = f"conda create -n model python=3.9\n{commands}\npip install -r requirements.txt\n"
+    result = check({"README.md": readme, "requirements.txt": "tensorflow==2.10.0\nnumpy<2\n"}, path=".", gpu="RTX 3060")
+    assert [cause for _, cause in result.faults] == causes

@@ -30,6 +30,7 @@ NEW_ENVIRONMENT = re.compile(
 _FROM_A_FILE = re.compile(r"((?:conda|mamba) env create(?: [^`\n#]{1,200})?)")
 _SOURCES = re.compile(r"^\[\[tool\.(uv\.index|poetry\.source)\]\]", re.M)
 _FOR_OTHER_HARDWARE = re.compile(r"cpu|rocm|xpu|tpu|directml|metal|macos|musa|npu\b", re.I)
+_CUDAS_OWN = re.compile(r"(?<=[\s\"':])(cudatoolkit|cuda-toolkit|cuda-nvcc|cudnn|nvidia-cudnn-cu1\d)(?![\w-])")
 _TO_BE_FILLED_IN = re.compile(r"[${}]|<[a-z]|\.\.\.|xx", re.I)
 
 
@@ -38,12 +39,27 @@ def _installs_a_framework(command: str, catalog: Catalog) -> bool:
     return any(profile.is_main_framework for profile in filter(None, map(catalog.identify, names)))
 
 
-def _commands(text: str, catalog: Catalog) -> Iterator[re.Match[str]]:
+def _commands(text: str) -> Iterator[tuple[re.Match[str], str]]:
+    """Each with its words, less a comment."""
     for found in _COMMAND.finditer(text):
         command = found[1].partition(" #")[0]
-        is_for_us = not (_FOR_OTHER_HARDWARE.search(command) or _TO_BE_FILLED_IN.search(command))
-        if is_for_us and _installs_a_framework(command, catalog):
-            yield found
+        if not (_FOR_OTHER_HARDWARE.search(command) or _TO_BE_FILLED_IN.search(command)):
+            yield found, command
+
+
+def _of_frameworks(text: str, catalog: Catalog) -> Iterator[re.Match[str]]:
+    return (found for found, command in _commands(text) if _installs_a_framework(command, catalog))
+
+
+def _of_libraries(text: str, catalog: Catalog) -> list[re.Match[str]]:
+    """Those that bring CUDA by itself. Two for one package are for different machines, so neither counts."""
+    bringing = [
+        (found, _CUDAS_OWN.findall(command))
+        for found, command in _commands(text)
+        if _CUDAS_OWN.search(command) and not _installs_a_framework(command, catalog)
+    ]
+    names = [name for _, own in bringing for name in own]
+    return [found for found, _ in bringing[:_MOST_COMMANDS]] if len(names) == len(set(names)) else []
 
 
 def _line_of(found: re.Match[str]) -> int:
@@ -84,12 +100,15 @@ def read_readme(context: Context, path: str) -> list[Setup]:
     """Each command is a way to install, as a README lists them for different machines. The project's own goes with each."""
     text, setups = context.tree.text(path), list[Setup]()
     own = _own_installs(text)
-    commands = list(islice(_commands(text, context.catalog), _MOST_COMMANDS))
-    for found in commands or (own[:1] if _has_sources_that_pip_ignores(context, path) else ()):
+    commands = list(islice(_of_frameworks(text, context.catalog), _MOST_COMMANDS))
+    libraries = _of_libraries(text, context.catalog)
+    if libraries and (commands or own):
+        context.followed.add(path)  # it may well set the library path too
+    for found in commands or (own[:1] if libraries or _has_sources_that_pip_ignores(context, path) else ()):
         shell = Shell(Workbench(context, bases=context.tree.upwards(folder_of(path))))
         created = _environment_before(found, context, path)
         removals = _REMOVAL.finditer(text, max(found.start() - _NEAR, 0), found.start())
-        for command in sorted({*created, *removals, found, *own}, key=re.Match.start):
+        for command in sorted({*created, *removals, *libraries, found, *own}, key=re.Match.start):
             _run(shell, path, command)
         pythons = [f"=={python}.*" for python in NEW_ENVIRONMENT.findall(text, 0, found.start()) if not created]
         steps, is_optional = tuple(shell.bench.steps), bool(setups)
