@@ -83,7 +83,7 @@ def headline(report: Report) -> str:
         return f"GPU work may fail: {own.summary}."
     stoppers = (each for each in report.findings if each.severity == "warning" and each.cause in _STOP_A_PROJECT)
     if report.facts.origin is Origin.PROJECT and any(stoppers):
-        return _MAY_NOT_INSTALL
+        return f"GPU work may fail: {bugs[0].summary}." if bugs else _MAY_NOT_INSTALL
     if warnings := report.count("warning"):
         return f"Nothing stops GPU work, but see the {plural(warnings, 'warning').removeprefix('1 ')} below."
     return _all_well(report)
