@@ -177,7 +177,7 @@ class Assessor:
             verdict.packages, [each.name for each in draft.live(Section.CONDA)], machine, self.matrix
         )
         yield from shadowed_cxx_runtime(draft, verdict, self.snapshot, self.catalog)
-        yield from shadowed_qt(draft, assessment.by_pip)
+        yield from shadowed_qt(draft, assessment.by_pip, verdict)
 
     def _faults_that_no_solver_saw(self, draft: Draft, assessment: Assessment) -> Iterator[Fault]:
         for oddity in filter(None, (solved.oddity for solved in assessment.parts.values())):
