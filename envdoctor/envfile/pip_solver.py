@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from urllib.parse import urlsplit
@@ -22,7 +22,7 @@ from envdoctor.sources.declared import INDEX_OPTION, pip_requirement
 
 _IS_PIPS_TOO = re.compile(r"[a-z][\w-]* \d+(\.\d+)*")  # a name and a version that uv can read
 _PRE_RELEASE = re.compile(r"\d(a|b|rc|\.dev)\d")
-MOST_ROUNDS, _MOST_SERIES = 60, 30
+MOST_ROUNDS, _MOST_SERIES, _MOST_HELD_BACK = 60, 30, 3
 _OFTEN_REPLACED = "numpy"
 
 
@@ -280,7 +280,22 @@ class PipSolver:
             if version and numbers(answer.versions.get(requirement.name))[:2] < numbers(version)[:2]:
                 alone = replace(question, wanted=(line_of(requirement, f"=={version}"),), without=without)
                 without = self.leaving_out_sources(alone, (), None)[0].without
-        return self.leaving_out_sources(replace(question, without=without), (), None)
+        question, answer = self.leaving_out_sources(replace(question, without=without), (), None)
+        return self._with_later_releases(question, answer, newest)
+
+    def _with_later_releases(
+        self, question: Question, answer: Answer, newest: Mapping[str, str]
+    ) -> tuple[Question, Answer]:
+        """The same for a line whose newest release another line rules out, so that those in between count."""
+        now = answer.versions
+        held_back = [name for name in newest if name in now and series_of(now[name]) < series_of(newest[name])]
+        kept = set(map(name_of, (*question.installed, *question.stubs)))
+        for name in [name for name in held_back if name not in kept][:_MOST_HELD_BACK]:
+            later = replace(question, wanted=(*question.wanted, f"{name}>{now[name]}"))
+            later, other = self.leaving_out_sources(later, (), None)
+            if other.solved.status == "solved" and later.without != question.without:
+                question, answer = self.leaving_out_sources(replace(later, wanted=question.wanted), (), None)
+        return question, answer
 
     def _without_pre_releases(self, question: Question, answer: Answer) -> tuple[Question, Answer]:
         """uv may go back to a framework's pre-release to spare another package. pip takes one only if it is asked."""
