@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,9 +13,10 @@ from envdoctor.envfile.faults import Fault, Verdict
 from envdoctor.envfile.pin_search import PinSearch
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.solving import Solved
+from envdoctor.model.requirement import Requirement
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
-from envdoctor.model.versions import major, pair
+from envdoctor.model.versions import major, numbers, pair
 from envdoctor.sources.wheel_pythons import FIRST_WITH_NUMPY_2
 
 _NUMPY, _NUMPY_1 = "numpy", "numpy<2"
@@ -69,17 +71,24 @@ class KeptNumpy:
             return  # nothing asks for the newer one, so pip keeps conda's
         can_hold = holding.status != "unsolvable" and not holding.conflict
         is_a_leap = major(entry.requirement.likely_version) < 2 <= major(numpy.version)
-        harm = self._harm_of(numpy) if is_a_leap else None
+        harm = self._harm_of(numpy) or self._harm_to_condas(numpy, solved) if is_a_leap else None
         matters, summary = self.draft.has_moved or harm, summary + (f", and {harm}" if harm else "")
         if matters and can_hold:
             yield Fault(f"pip would put {summary}", pins=(held,), section=Section.PIP)
         elif matters and is_a_leap and self._can_have_numpy_1():
-            yield Fault(f"pip would put {summary}", pins=(_NUMPY_1,), section=Section.PIP)
+            why = f"pip would put {summary}; its packages need a later one, which can still be NumPy 1"
+            yield Fault(why, pins=(_NUMPY_1,), section=Section.PIP)
         elif matters and is_a_leap and self.draft.has_moved and (faults := self._of_a_forced_leap(numpy, held)):
             yield from faults
         else:
-            advice = " To hold it, repeat that pin under pip." if can_hold else ""
+            advice = self._how_to_hold(holding, solved) if can_hold else ""
             self.verdict.warnings.append(f"pip may put {summary}.{advice}")
+
+    def _how_to_hold(self, holding: Solved, solved: Solved) -> str:
+        frameworks = (each for each in holding.packages if self.pip.catalog.role_of(each.name) is Role.FRAMEWORK)
+        earlier = [each.label for each in frameworks if each.label not in _but_numpy(solved)]
+        cost = f"; pip then goes back to {' and '.join(earlier)}" if earlier else ""
+        return f" To hold it, repeat that pin under pip{cost}."
 
     def _mark_those_that_need_it(self, holding: Solved, summary: str) -> None:
         for family in {each.family for each in self.verdict.frameworks if each.name in holding.blamed}:
@@ -104,6 +113,17 @@ class KeptNumpy:
 
     def _harm_of(self, numpy: Package) -> str | None:
         return next((fault.summary for fault in self._faults_beside(numpy) if _NUMPY_1 in fault.pins), None)
+
+    def _harm_to_condas(self, numpy: Package, solved: Solved) -> str | None:
+        """A compiled package of conda's that rules NumPy 2 out fails on import beside it."""
+        conda, by_pip = self.parts.get(Section.CONDA), {each.name: numbers(each.version) for each in solved.packages}
+        for package in conda.packages if conda else ():
+            stays = by_pip.get(package.name, numbers(package.version)) == numbers(package.version)
+            is_compiled = re.match(r"(np\d+)?py3\d", package.build or "")
+            needs = map(Requirement.parse_or_none, conda.depends.get(package.name, ()) if conda else ())
+            if stays and is_compiled and any(n and n.name == _NUMPY and not n.accepts(numpy.version) for n in needs):
+                return f"conda's {package.label} is built for NumPy 1"
+        return None
 
     def _had_numpy_1(self) -> bool:
         """Until a move of ours."""

@@ -327,3 +327,44 @@ def test_a_helper_that_conda_may_bring_is_held_back_though_conda_gave_no_answer(
     mirror.wheel("transformers 4.5.1", "packaging")
     Path("base.yml").write_text(file_of(["python=3.9", "anaconda"], ["torch==2.4.1", "transformers==4.5.1"]))
     assert "packaging<22" in specs(env("--base", "base.yml", solve=True, **BLACKWELL))
+
+
+@pytest.mark.parametrize(("build", "is_held"), [("py312h0_0", True), ("pyhd8ed1ab_0", False)])
+def test_numpy_is_held_for_a_compiled_package_of_condas_that_rules_the_later_out(mirror, solved, build, is_held):
+    mirror.conda("numpy 1.26.4 h0")
+    mirror.conda(f"netcdf4 1.6.5 {build}", "numpy >=1.26.4,<2.0a0")
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    for wheel in (["numpy 1.26.4"], ["numpy 2.2.6"], ["tables 1.0", "numpy"], ["tables 2.0", "numpy>=2"]):
+        mirror.wheel(*wheel)
+    result = solved(["python=3.12", "numpy<2", "netcdf4"], ["torch==2.7.1", "tables"], **ADA)
+    assert ("netcdf4 1.6.5 is built for NumPy 1" in result.err) == (specs(result)[-1] == "numpy<2") == is_held
+
+
+def test_advice_to_hold_numpy_says_what_it_costs(mirror, solved):
+    mirror.conda("numpy 1.26.4 h0")
+    mirror.wheel("torch 2.7.1", "numpy", *TORCH_NEEDS)
+    mirror.wheel("torch 2.8.0", "numpy>=2", *TORCH_NEEDS)
+    for release in ("numpy 1.26.4", "numpy 2.2.6"):
+        mirror.wheel(release)
+    assert "pip then goes back to torch 2.7.1" in solved(["python=3.12", "numpy<2"], ["torch"], **ADA).err
+
+
+def test_a_line_that_is_held_back_still_gets_a_release_whose_dependency_comes_as_source(mirror, solved):
+    mirror.conda("numpy 1.26.4 h0")
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    mirror.source("options 0.6")
+    for wheel in (["audio 1.0", "numpy>=2"], ["audio 1.1", "numpy<2", "options"], ["audio 2.0", "torch>=2.8"]):
+        mirror.wheel(*wheel)
+    for release in ("numpy 1.26.4", "numpy 2.2.6"):
+        mirror.wheel(release)
+    result = solved(["python=3.12", "numpy<2"], ["torch==2.7.1", "audio"], **ADA)
+    assert "options: pip builds" in result.err and "pip may put" not in result.err
+
+
+def test_two_qts_of_pips_beside_our_library_path_get_a_warning(mirror, solved):
+    for release in ("cudatoolkit 11.2.2 h0", "cudnn 8.1.0 h0", "qt6-main 6.12.0 h0"):
+        mirror.conda(release)
+    for release in ("tensorflow 2.10.1", "pyqt6-qt6 6.12.2", "pyside6-essentials 6.12.2"):
+        mirror.wheel(release)
+    conda = ["python=3.9", "cudatoolkit=11.2", "cudnn=8.1", "qt6-main"]
+    assert "keep only one" in solved(conda, ["tensorflow==2.10.1", "pyqt6-qt6", "pyside6-essentials"], **ADA).err
