@@ -71,6 +71,8 @@ def _compiled_at_install(draft: Draft, catalog: Catalog) -> Iterator[str]:
         profile = catalog.identify(entry.name)
         if profile and profile.packaging.source_only and profile.identity.built_on and profile.names_its_files:
             yield f"{entry.name} is compiled against {profile.identity.built_on}. If the install stops there, make the environment without it and run `pip install --no-build-isolation {entry.name}`."
+        elif profile and entry.name in profile.packaging.source_distributions:
+            yield f"pip has {entry.name} only as source, and stops unless a CUDA toolkit is installed. For a ready build: envdoctor env {profile.name} --base FILE"
 
 
 def cautions(draft: Draft, assessment: Assessment, catalog: Catalog) -> Iterator[str]:

@@ -81,6 +81,7 @@ class Packaging:
     conda_stands_for: tuple[str, ...] = ()  # those that pip takes as installed beside conda-forge's build
     conda_stands_since: str = "0"  # from this release on
     source_only: bool = False  # pip would compile it, perhaps without CUDA
+    source_distributions: tuple[str, ...] = ()  # pip compiles these with nvcc, though its other names have wheels
     pure_python: bool = False  # its framework does its GPU work
     rebuilt_as: str | None = None  # the project whose `flags` it is compiled with
     imported_by: tuple[str, ...] = ()  # those that do not depend on it, and fail if it is there and broken

@@ -26,3 +26,9 @@ def test_mmcv_gets_its_makers_wheel_since_pip_would_build_it_without_kernels(rep
     assert {"mmcv-full==1.7.2", "-f https://download.openmmlab.com/mmcv/dist/cu121/torch2.1.0/index.html"} <= set(
         specs(result)
     )
+
+
+def test_a_framework_that_pip_has_only_as_source_is_told_of_its_ready_build(repair):
+    text = file_of(["python=3.11"], ["cupy"], ["conda-forge"])
+    assert "For a ready build: envdoctor env cupy --base" in repair(text, **ADA).err
+    assert "only as source" not in repair(text, "cupy", **ADA).err

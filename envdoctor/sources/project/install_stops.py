@@ -20,7 +20,7 @@ from envdoctor.model.requirement import (
     satisfies,
 )
 from envdoctor.model.roles import Role
-from envdoctor.model.versions import pair, short, within
+from envdoctor.model.versions import major, pair, short, within
 from envdoctor.sources.project.contents import Contents
 from envdoctor.sources.project.markers import PYTHONS, admitted_pythons, nearest_python
 from envdoctor.sources.project.pip_lines import applies, requirement_of
@@ -61,7 +61,7 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
             found = _does_not_build(own, rows, None if contents.python_from else short(contents.python))
             if not (found or may_be_elsewhere):
                 found = _is_withdrawn(own, matrix) or _is_gone_for_python(own, contents.python, matrix)
-                found = found or _lacks_its_page(own, contents, matrix)
+                found = found or _lacks_its_page(own, contents, matrix) or _needs_nvcc(own, contents, matrix)
             if found:
                 yield _finding(found, own.name, line.spec.place)
 
@@ -140,6 +140,17 @@ def _lacks_its_page(own: Requirement, contents: Contents, matrix: Matrix) -> _St
             cure = Remedy(f"Name its makers' page of wheels with -f, or take a later {profile.title}")
             return f"{own.name}[{extra}] {held.package.version} asks for a build that the default index lacks", cure
     return None
+
+
+def _needs_nvcc(own: Requirement, contents: Contents, matrix: Matrix) -> _Stop | None:
+    profile = matrix.catalog.identify(own.name)
+    if not (profile and own.name in profile.packaging.source_distributions) or contents.nvcc is not None:
+        return None
+    cudas = {major(package.cuda) for package in contents.packages if package.cuda}
+    ready = (build.distribution for build in profile.builds("linux-64") if cudas == {major(build.cuda)})
+    name = next(ready, None)
+    cure = f"Ask for {name} in its place" if name else f"Take a ready build; `envdoctor env {profile.name}` chooses one"
+    return f"pip has {own.name} only as source, and stops unless a CUDA toolkit is installed", Remedy(cure)
 
 
 def _finding(stop: _Stop, name: str, place: Location) -> Finding:
