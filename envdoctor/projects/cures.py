@@ -26,7 +26,7 @@ from envdoctor.model.snapshot import ASKED_FOR, FOR_OTHER_SYSTEMS, REFUSED_BY, P
 from envdoctor.model.versions import major, public
 from envdoctor.model.visibility import MASK
 from envdoctor.projects import access_edits, build_edits
-from envdoctor.projects.followers import prebuilt_for, trouble_with
+from envdoctor.projects.followers import mending_releases, prebuilt_for, trouble_with
 from envdoctor.projects.image_edits import other_images, with_nvcc
 from envdoctor.projects.image_libraries import with_nvidias_wheels
 from envdoctor.projects.judging import Judged
@@ -189,7 +189,8 @@ class Cures:
         first_pin = next((pin for _, change in changes for pin in change.install), "")
         is_of_build = built or not changes or catalog.role_of(name_of(first_pin)) is Role.FRAMEWORK
         profile = catalog.identify(held.package.name)
-        if profile and profile.has_variants and is_of_build and (built or self.finding.subject == profile.name):
+        is_its_own = profile and self.finding.subject in (profile.name, *mending_releases(profile, self.judged))
+        if profile and profile.has_variants and is_of_build and (built or is_its_own):
             own = list(self._other_builds(profile, held, built))
             changes = [*own[:1], *changes, *own[1:]]
         elif profile and self.finding.cause is Cause.CPU_ONLY_BUILD and self.finding.subject == profile.name:
@@ -206,7 +207,8 @@ class Cures:
 
     def _other_builds(self, profile: PackageProfile, held: Held, built: Built | None) -> Iterator[tuple[str, Change]]:
         """Of the same release first. An extension that is compiled needs the CUDA major of its nvcc."""
-        facts, version = self.judged.report.facts, public(held.package.version)
+        facts = self.judged.report.facts
+        version = next(iter(mending_releases(profile, self.judged).values()), public(held.package.version))
         same = fitting(profile, facts, self.matrix, facts.python_version, pinned=version) if version else []
         near = fitting(profile, facts, self.matrix, facts.python_version, near=version)
         near = near or fitting(profile, facts, self.matrix, None, near=version)  # the Python then has to follow

@@ -11,6 +11,7 @@ from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.matrix.package_rows import Build, Pairing, Prebuilt, Release, Tie, Trait
 from envdoctor.matrix.profile import PackageProfile
+from envdoctor.matrix.rows import KnownBug
 from envdoctor.model.requirement import Requirement, satisfies
 from envdoctor.model.snapshot import Package, Snapshot
 from envdoctor.model.versions import cuda_from_tag, major, public, short, within
@@ -39,6 +40,17 @@ def trouble_with(build: Build, framework: PackageProfile, facts: Snapshot, matri
     machine = replace(facts, packages=catalog.classified(Package(name, row.pin) for name, row in rows.items()))
     has_bug = bool(rows) and any(known_bugs.check(Case(machine, matrix)))
     return Trouble(len(rows) < len(followers), has_bug, _may_stray(build, framework, catalog))
+
+
+def mending_releases(framework: PackageProfile, judged: Judged) -> dict[str, str]:
+    """For each of its bugs that was found, and that a patch release of the same series mends."""
+    found, own = {each.subject for each in judged.report.findings}, judged.report.facts.package(framework.name)
+    pins = ((bug.id, Requirement.parse(pin)) for bug in framework.rows(KnownBug) if bug.id in found for pin in bug.pins)
+    return {
+        bug: pin.exact
+        for bug, pin in pins
+        if own and pin.name == framework.name and pin.exact and short(pin.exact) == short(own.version)
+    }
 
 
 def _may_stray(build: Build, framework: PackageProfile, catalog: Catalog) -> bool:

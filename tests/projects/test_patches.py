@@ -313,3 +313,10 @@ def test_a_plan_names_no_image_that_a_later_step_replaces(cli):
     steps = cli("fix", ".", *hardware(), "--format", "json").json["steps"]
     (edit,) = (edit for step in steps for edit in step["edits"] if edit["line"] == 1)
     assert edit["old"] == [image] and "cuda12" in edit["new"][0] and "devel" in edit["new"][0]
+
+
+def test_a_patch_takes_the_later_patch_release_where_the_pinned_one_has_a_known_bug(cli):
+    files = {"requirements.txt": "torch==2.4.0\ntorchvision==0.19.0\nnumpy==1.26.4\n"}
+    assert {"torch==2.4.1+cu124", "torchvision==0.19.1+cu124"} <= {*patched(cli, files, *WINDOWS).split()}
+    files = {"requirements.txt": f"--extra-index-url {INDEX}cu121\ntorch==2.4.0+cu121\nnumpy==1.26.4\n"}
+    assert "torch==2.4.1+cu12" in patched(cli, files, *WINDOWS)
