@@ -25,7 +25,7 @@ PYTHONS = ("3.8", "3.9", "3.10", "3.11", "3.12")
 TELL_THE_PYTHON = (
     "numpy", "scipy", "pandas", "pillow", "matplotlib", "h5py", "scikit-learn", "scikit-image", "numba", "llvmlite",
     "opencv-python", "opencv-python-headless", "opencv-contrib-python", "sentencepiece", "grpcio", "pyarrow", "av", "onnx",
-    "gensim", "statsmodels", "open3d", "ray", "mediapipe",
+    "gensim", "statsmodels", "open3d", "ray", "mediapipe", "tokenizers",
 )  # fmt: skip
 # Known bugs name these. Which release an open line gets depends on the Python, and some hold another back.
 HELPERS = {
@@ -33,6 +33,7 @@ HELPERS = {
     "huggingface-hub": "0.4", "protobuf": "3.19", "pytorch-lightning": "1.3", "tensorflow-probability": "0.11",
 }  # fmt: skip
 HELD_BACK = ("huggingface-hub", "protobuf", "torchmetrics")
+COMPILED_NEEDS = ("tokenizers",)  # a helper that caps one of these ends at the last Python that has its wheels
 NEWEST_MINOR = 15  # where the span of a wheel for the stable ABI ends
 # Of their many, those that projects pin themselves.
 ONLY = {
@@ -152,7 +153,15 @@ def helper_bounds(files):
     floor = re.search(r">= ?(3\.\d+)", files[0].get("requires-python") or "")
     needed = (each for each in requirements_in(files[-1]["url"]) if each.name in HELD_BACK and not each.marker)
     caps = (each.name + ",".join(sign + bound for sign, bound in each.clauses if sign[0] == "<") for each in needed)
-    return [f"python>={floor[1] if floor else '3.6'}", *sorted(caps)]
+    return [f"python>={floor[1] if floor else '3.6'}{python_cap(requirements_in(files[-1]['url']))}", *sorted(caps)]
+
+
+def python_cap(needs):
+    for need in (each for each in needs if each.name in COMPILED_NEEDS and not each.marker):
+        firsts = (item for each in pythons_by_series(need.name).values() for item in each.items())
+        last = max((minor for minor, version in firsts if need.accepts(version)), default=NEWEST_MINOR)
+        return f",<3.{last + 1}" if last < NEWEST_MINOR else ""
+    return ""
 
 
 def print_helper(package, first):

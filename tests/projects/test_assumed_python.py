@@ -56,3 +56,8 @@ def test_an_image_of_no_known_python_gets_one_that_its_framework_was_built_for(c
 def test_an_environment_that_a_script_makes_only_if_it_is_missing_tells_the_python(check):
     script = "if ! conda env list | grep -q lab; then\n  conda create -n lab python=3.9 -y\nfi\npip install torch\n"
     assert builds(check({"install.sh": script}))["torch"][0] == "2.8.0"
+
+
+@pytest.mark.parametrize(("pin", "python"), [("transformers==4.19.2", "3.10"), ("tokenizers==0.13.3", "3.11")])
+def test_an_old_tokenizers_tells_the_python_also_through_what_caps_it(check, pin, python):
+    assert f"for Python {python}, which is assumed" in check({"requirements.txt": f"torch\n{pin}\n"}).out
