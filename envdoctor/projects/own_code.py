@@ -57,14 +57,16 @@ def _finding(loss: Loss, held: Held, facts: Snapshot, matrix: Matrix) -> Finding
     own = requirement_of(held.line) if held.line else None
     cap = ",".join((*(own.floors if own else ()), f"<{loss.row.since}"))
     choices = fitting(loss.profile, facts, matrix, facts.python_version)
-    if any(fit is Fit.NATIVE and satisfies(build.pin, cap) for fit, build in choices):
+    # Their own pin may well be meant, and that code be left over.
+    if not held.is_pinned and any(fit is Fit.NATIVE and satisfies(build.pin, cap) for fit, build in choices):
         pin = held.package.name + cap
         remedies.append(Remedy(f"Or, ask for {pin}", "opt-in", change=Change("pip", (pin,))))
     failure = "file would fail on import" if loss.uses[0].when is When.ON_IMPORT else "function would fail when called"
+    lead = "That" if held.is_pinned else "An installer would take that release today, and that"
     return Finding(
         Cause.PACKAGE_MISMATCH,
         "warning",
-        f"{loss.summary}. An installer would take that release today, and that {failure}",
+        f"{loss.summary}. {lead} {failure}",
         (Evidence(held.package.name, loss.version, str(held.word.place)),),
         tuple(remedies),
         subject=loss.name,
@@ -73,14 +75,15 @@ def _finding(loss: Loss, held: Held, facts: Snapshot, matrix: Matrix) -> Finding
 
 
 def outgrown(contents: Contents, facts: Snapshot, code: Code, matrix: Matrix) -> tuple[list[Finding], list[str]]:
-    """By lines with no pin. A name in code that may never run gets a note."""
+    """By the releases of its own lines. A name in code that may never run gets a note."""
     catalog = matrix.catalog
-    held = {catalog.family(name): each for name, each in contents.held.items() if each.line and not each.is_pinned}
+    held = {catalog.family(name): each for name, each in contents.held.items() if each.line}
     releases = {name: public(each.package.version) for name, each in held.items() if each.package.version}
     losses = list(_losses(releases, code, catalog))
     certain = [loss for loss in losses if loss.uses[0].when < When.PERHAPS]
     findings = [_finding(loss, held[loss.profile.name], facts, matrix) for loss in certain]
-    return findings, [f"{loss.summary}." for loss in losses if loss not in certain]
+    doubtful = (loss for loss in losses if loss not in certain and not held[loss.profile.name].is_pinned)
+    return findings, [f"{loss.summary}." for loss in doubtful]
 
 
 def _fails_here(row: Unavailable, package: Package, facts: Snapshot) -> bool:

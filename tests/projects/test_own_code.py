@@ -78,7 +78,9 @@ def test_no_cap_is_advised_under_which_the_card_has_no_build(check):
 
 
 def test_nothing_is_said_with_no_patch(cli):
-    assert "code" not in said(cli, {"requirements.txt": "torch==2.8.0\n", "data.py": "import torch._six\n"})
+    assert "code" not in said(
+        cli, {"requirements.txt": "torch==2.8.0\n", "data.py": "if old:\n    import torch._six\n"}
+    )
 
 
 @pytest.mark.parametrize(("line", "change"), [("torch==1.7.1", "weights_only=False"), ("tensorflow==2.1.0", "Keras 3")])
@@ -275,3 +277,10 @@ def test_code_that_loads_audio_gets_the_torchcodec_of_its_torch(cli, release, li
     code = "import torchaudio\ndef main():\n    torchaudio.save('b.wav', *torchaudio.load('a.wav'))\n"
     lines = patched(cli, {"requirements.txt": text, "app.py": code}).split()
     assert {*lines} - {*text.split()} == {added} - {None}
+
+
+def test_a_name_that_a_pinned_release_lacks_is_warned_of_and_the_pin_stays(cli, check):
+    files = {"requirements.txt": "jax[cuda12]==0.6.2\n", "train.py": "import jax\njax.tree_map(abs, [1])\n"}
+    assert check(files, path=".").faults == [("warning", "package-mismatch")]
+    plan = cli("fix", ".", *hardware(), "--format", "json").json
+    assert plan["verdict_after"] == "warning" and not plan["patch"]

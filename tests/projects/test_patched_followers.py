@@ -96,7 +96,7 @@ def test_a_follower_moves_whose_own_release_the_matrix_lacks(cli):
 
 
 def test_what_a_follower_asks_for_moves_with_it(cli):
-    assert "transformers>=4.55" in patched(cli, {"requirements.txt": "vllm<=0.6.3\ntransformers<4.48\n"})
+    assert "transformers==4.55.*" in patched(cli, {"requirements.txt": "vllm<=0.6.3\ntransformers<4.48\n"})
 
 
 def test_the_image_follows_for_an_extension_that_is_always_compiled(cli):
