@@ -78,9 +78,11 @@ def command(
         if len(paths) < len(target.binaries) or tdr_delay:
             raise InputError("a project's files cannot go with a binary or --tdr-delay")
         from envdoctor.cli.project import fix_files, solvers
+        from envdoctor.projects.patching import SECONDS_FOR_SOLVERS
 
         matrix = Matrix()
-        examiner = examiner_for(target, matrix, policy, solvers(matrix, default_indexes_only) if resolve else None)
+        resolver = solvers(matrix, default_indexes_only, SECONDS_FOR_SOLVERS + 2) if resolve else None
+        examiner = examiner_for(target, matrix, policy, resolver)
         examiner = replace(examiner, may_use_own_indexes=not no_torch_index)
         return fix_files(paths, examiner, output_format, output, force, consent=yes if apply else None)
     if resolve:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import sys
 from collections.abc import Sequence
@@ -28,12 +29,12 @@ from envdoctor.render.terminal import Page
 _PATCHED = "Patched. That is a prediction: nothing was installed. `envdoctor undo` puts the files back."
 
 
-def solvers(matrix: Matrix, default_indexes_only: bool) -> Resolving:
+def solvers(matrix: Matrix, default_indexes_only: bool, seconds: float = math.inf) -> Resolving:
     from envdoctor.envfile.solving import Reach
     from envdoctor.projects.resolving import resolving
 
     reach = Reach.DEFAULTS if default_indexes_only else Reach.ALL
-    return resolving(matrix, reach, progress)
+    return resolving(matrix, reach, progress, seconds)
 
 
 def print_grids(paths: Sequence[str], examiner: Examiner, output_format: Format) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -66,10 +67,11 @@ class PipSolver:
     reach: Reach
     say: Callable[[str], None]
     overrides: Sequence[Requirement] = ()
+    deadline: float = math.inf
     _left_out: list[_LeftOut] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._uv = Uv(self.snapshot, self.say, self.overrides, may_run=self.reach is not Reach.NOTHING)
+        self._uv = Uv(self.snapshot, self.say, self.overrides, self.reach is not Reach.NOTHING, self.deadline)
 
     def solve(
         self,

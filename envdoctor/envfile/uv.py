@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import sys
 import tempfile
+import time
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from envdoctor.envfile.solving import NOT_ASKED, Solved, failure, run_solver
+from envdoctor.envfile.solving import NOT_ASKED, SOLVE_SECONDS, Solved, failure, run_solver
 from envdoctor.files import InputError, parse_toml
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.snapshot import Package, Snapshot
@@ -137,8 +139,13 @@ class Uv:
     say: Callable[[str], None]
     overrides: Sequence[Requirement] = ()
     may_run: bool = True  # if not, no question has an answer
+    deadline: float = math.inf  # on the monotonic clock; no later question has one either
     _answers: dict[Question, Answer] = field(default_factory=dict)
     _releases: dict[Question, list[Release]] = field(default_factory=dict)
+
+    @property
+    def _seconds_left(self) -> int:
+        return int(min(self.deadline - time.monotonic(), SOLVE_SECONDS))
 
     def _platform(self) -> str:
         processor, glibc = _PLATFORMS.get(self.snapshot.platform or "linux-64"), numbers(self.snapshot.system.glibc)
@@ -148,6 +155,8 @@ class Uv:
     def ask(self, question: Question) -> Answer:
         if not self.may_run:
             return Answer(NOT_ASKED, "")
+        if question not in self._answers and self._seconds_left < 1:
+            return Answer(Solved("unverified", "the solver had used up its time", is_late=True), "")
         if question not in self._answers:
             self._answers[question] = self._run(question)
         return self._answers[question]
@@ -155,7 +164,7 @@ class Uv:
     def releases(self, question: Question) -> list[Release]:
         """The one that pip takes for each line alone, be it source. None if a line has none, or uv is too old to tell."""
         would_overlook_ours = any(map(os.environ.get, _OTHER_SETTINGS))
-        if would_overlook_ours or not (self.may_run and question.wanted):
+        if would_overlook_ours or not (self.may_run and question.wanted) or self._seconds_left < 1:
             return []
         if question not in self._releases:
             self._releases[question] = self._list(question)
@@ -179,7 +188,9 @@ class Uv:
         python = question.python if len(numbers(question.python)) > 2 else question.python + _LATEST_PATCH
         target = ["--python-platform", self._platform(), "--python-version", python, "--python", sys.executable]
         words = ["pip", "compile", *words, *target, "--index-strategy", "unsafe-best-match", *question.flags, *_QUIET]
-        return run_solver("uv", [*([uv] if uv else [sys.executable, "-m", "uv"]), *words], self.say)
+        return run_solver(
+            "uv", [*([uv] if uv else [sys.executable, "-m", "uv"]), *words], self.say, max(self._seconds_left, 1)
+        )
 
     def _run(self, question: Question) -> Answer:
         overrides = [line_of(each) for each in self.overrides if each.name not in question.without]

@@ -20,7 +20,7 @@ from envdoctor.sources.project.steps import PipInstall
 
 @dataclass
 class Followed:
-    pins: list[str] = field(default_factory=list)  # that were written
+    pins: dict[str, str] = field(default_factory=dict)  # that were written, each with its reason
     incurable: str | None = None
 
 
@@ -57,7 +57,7 @@ def follow_code(
                     )
                 else:
                     is_made = bool(anchor and Additions(rewriting, after, anchor).add_line(pin.name + pin.specifier))
-                followed.pins += [pin.name + pin.specifier] if is_made else []
+                followed.pins |= {pin.name + pin.specifier: summary} if is_made else {}
                 followed.incurable = followed.incurable or (None if is_made else summary)
             followed.incurable = followed.incurable or (None if pins else summary)
     return followed

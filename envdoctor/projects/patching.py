@@ -31,7 +31,7 @@ from envdoctor.sources.project.steps import CondaInstall
 from envdoctor.sources.project.tree import Tree, is_inside
 
 _MOST_FOLLOW_UPS, _MOST_HALF_CURES, _MOST_NEIGHBOURS = 2, 3, 8
-_SECONDS_FOR_SOLVERS = 240
+SECONDS_FOR_SOLVERS = 240
 
 
 @dataclass(frozen=True)
@@ -216,13 +216,18 @@ class Patcher:
             return None
         if self.examiner.resolver is None:
             return patched
-        if time.monotonic() - self.started > _SECONDS_FOR_SOLVERS:
-            self._refuse(before, patched, "the solver had used up its time; without --resolve it is offered untried")
-            return None
-        patched, objection = self._as_the_solver_wants(before, finding, patched, self.examiner.resolver)
+        objection = None
+        if not self._is_late:
+            patched, objection = self._as_the_solver_wants(before, finding, patched, self.examiner.resolver)
+        if self._is_late:  # also where that cut its answer short
+            objection = "the solver had used up its time; without --resolve it is offered untried"
         if objection:
             self._refuse(before, patched, objection)
         return None if objection else patched
+
+    @property
+    def _is_late(self) -> bool:
+        return time.monotonic() - self.started > SECONDS_FOR_SOLVERS
 
     def _as_the_solver_wants(
         self, before: Judged, finding: Finding, patched: Patched, resolver: Resolving
@@ -258,7 +263,7 @@ class Patcher:
         followed = follow_code(before, after, solver, rewriting, catalog)
         if followed.incurable or not followed.pins:
             return patched, followed.incurable
-        patched = edited(rewriting, f"Ask for {', '.join(followed.pins)}, for the sake of names that are now gone")
+        patched = edited(rewriting, "Ask for " + ", ".join(f"{pin} ({why})" for pin, why in followed.pins.items()))
         return patched, objection(solved())
 
     def _harm_to_neighbours(self, own: Judged, tree: Tree) -> str | None:

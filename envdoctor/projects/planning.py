@@ -210,8 +210,8 @@ def _patch_part(path: str, tree: Tree, patcher: Patcher, steps: list[Step]) -> S
 
 
 def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
-    before = [Survey.of(read_part(path, examiner), examiner) for path in paths]
     patcher, steps, edited, after = Patcher(examiner, _MOST_TRIES), list[Step](), dict[str, str](), []
+    before = [Survey.of(read_part(path, examiner), examiner) for path in paths]
     for path, survey in zip(paths, before, strict=True):
         after.append(_patch_part(path, survey.part.tree.with_edits(edited), patcher, steps))
         edited.update(after[-1].part.tree.edited)

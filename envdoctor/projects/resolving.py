@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -32,15 +34,16 @@ _FIRST_WITH_A_STRICT_PIP = (3, 9)  # earlier ones often have a pip that only war
 _OF_THE_SETTING = re.compile(r"wheel|Python|python_|metadata|\.\.\.\)?$")
 
 
-def resolving(matrix: Matrix, reach: Reach, say: Callable[[str], None]) -> Resolving:
+def resolving(matrix: Matrix, reach: Reach, say: Callable[[str], None], seconds: float = math.inf) -> Resolving:
     """A project is judged again for every patch, so uv's answers are kept from one judging to the next."""
     kept: dict[tuple[str | None, str | None], PipSolver] = {}
 
-    say_once = functools.cache(say)
+    say_once, deadline = functools.cache(say), time.monotonic() + seconds
 
     def solvers(machine: Snapshot) -> Solvers:
         pip = kept.setdefault(
-            (machine.platform, machine.system.glibc), PipSolver(machine, matrix.catalog, reach, say_once)
+            (machine.platform, machine.system.glibc),
+            PipSolver(machine, matrix.catalog, reach, say_once, deadline=deadline),
         )
         return Solvers(machine, matrix, pip)
 

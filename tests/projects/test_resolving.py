@@ -1,13 +1,16 @@
 """`check --resolve` and `fix --resolve`, with real micromamba and uv."""
 
+import math
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
+from envdoctor.envfile.pip_solver import PipSolver
+from envdoctor.envfile.solving import Reach
 from envdoctor.projects import patching
 from tests.envfile.helpers import file_of
-from tests.helpers import needs
+from tests.helpers import MATRIX, machine, needs
 from tests.mirror import TORCH_NEEDS
 from tests.projects.helpers import NEW_CARD, builds, hardware
 
@@ -208,11 +211,19 @@ def test_a_pin_that_would_lose_its_wheel_follows_the_images_python(mirror, two_t
 
 
 def test_no_patch_is_offered_untried_once_the_solvers_time_is_up(two_torches, cli, monkeypatch):
-    monkeypatch.setattr(patching, "_SECONDS_FOR_SOLVERS", -1)
+    monkeypatch.setattr(patching, "SECONDS_FOR_SOLVERS", -1)
     Path("requirements.txt").write_text("torch==2.4.1\n")
     result = cli("fix", "requirements.txt", *NEW_CARD, "--resolve", "--default-indexes-only", "--apply", "--yes")
     assert Path("requirements.txt").read_text() == "torch==2.4.1\n"
     assert "the solver had used up its time" in " ".join(result.out.split())
+
+
+def test_past_the_deadline_uv_is_asked_nothing(two_torches):
+    def status(deadline):
+        solver = PipSolver(machine(), MATRIX.catalog, Reach.DEFAULTS, print, deadline=deadline)
+        return solver.solve(["torch==2.4.1"], "3.12", (), None).status
+
+    assert (status(math.inf), status(0)) == ("solved", "unverified")
 
 
 def test_an_open_framework_is_settled_before_later_lines_as_by_pip(mirror, cli):
