@@ -244,7 +244,8 @@ class Examiner:
                 is_for_pip = held.package.installer == "pip" and contents.python
                 python = f" for Python {short(contents.python)}" if is_for_pip else ""
                 assumed = ", which is assumed" if python and not contents.python_from else ""
-                yield f"{held.word.place} pins no release of {name}; {held.package.version} is what an installer would take today{python}{assumed}, unless another package holds it back; --resolve tells."
+                source = f"pins no release of {name}" if held.line else f"brings {name} as a dependency"
+                yield f"{held.word.place} {source}; {held.package.version} is what an installer would take today{python}{assumed}, unless another package holds it back; --resolve tells."
 
     def _new_interfaces(self, contents: Contents) -> Iterator[str]:
         """A project that was written before a break gets the release after it, if its line is open."""

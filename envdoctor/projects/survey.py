@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from envdoctor.files import InputError
-from envdoctor.matrix.catalog import Catalog
+from envdoctor.matrix.catalog import UNLISTED, Catalog
 from envdoctor.model.findings import BEST_TO_WORST, SEVERITIES, Finding, Report, SetupVerdict
 from envdoctor.model.provenance import Origin
+from envdoctor.model.requirement import name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import NotChecked, Snapshot
 from envdoctor.projects.judging import Examiner, Judged, Reading
@@ -143,7 +144,9 @@ def describe(each: Judged) -> str:
     container = report.facts.container
     if faults and is_incidental(each) and report.count("error"):
         return f"{faults[0]}. That comes only as a dependency, so a suitable build that is installed first would stay"
-    return next(iter(faults), ", ".join(builds) or (container.image if container else "no GPU framework"))
+    installed = ", ".join(builds) or (container.image if container else "no GPU framework")
+    unlisted = [name_of(gap.what) for gap in each.contents.gaps if gap.why == UNLISTED and each.setup.is_optional]
+    return next(iter(faults), installed + (f"; not checked: {', '.join(unlisted)}" if unlisted else ""))
 
 
 def _once(findings: list[Finding]) -> list[Finding]:

@@ -171,3 +171,10 @@ def test_an_image_does_not_speak_for_those_who_install_by_setup_py(check):
         "demo.Dockerfile": "FROM pytorch/pytorch:2.5.1-cuda12.1-cudnn9-runtime\n",
     }
     assert ("error", "driver-too-old") in check(files, path=".", gpu="A100", driver="535").faults
+
+
+def test_an_extra_says_which_of_its_gpu_packages_were_not_judged(check):
+    manifest = (
+        '[project]\nname = "a"\ndependencies = ["torch==2.7.1"]\noptional-dependencies.cuda = ["ops_cu12>=0.5"]\n'
+    )
+    assert check({"pyproject.toml": manifest}).json["setups"][1]["summary"].endswith("not checked: ops-cu12")
