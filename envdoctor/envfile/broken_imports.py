@@ -30,7 +30,12 @@ class BrokenImports:
             if cap := self._cap_on_helper(user, helper) or self._cap_on_user(user, helper):
                 yield Fault(summary, pins=(cap,), stands_alone=True)
             elif self.draft.has_moved or not self.draft.is_export:  # which lists much that is never imported
-                self.verdict.warnings.append(f"{summary}, so its import will fail.")
+                self._warn(user, summary)
+
+    def _warn(self, user: Release, summary: str) -> None:
+        """Once for a package, though the matrix may have listed another of its names."""
+        if not any(each.startswith(f"{user.name} {user.version} ") for each in self.verdict.warnings):
+            self.verdict.warnings.append(f"{summary}, so its import will fail.")
 
     def _pairs(self) -> Iterator[tuple[Release, Release, str]]:
         """Only a wheel shows for certain what gets installed."""
@@ -41,6 +46,8 @@ class BrokenImports:
                     yield user, helper, min(lacked)
 
     def _cap_on_helper(self, user: Release, helper: Release) -> str | None:
+        if self.pip.catalog.identify(helper.name):
+            return None  # its parts and its CUDA would have to follow
         needs = self.readings[user].needs_of(helper.name)
         return self._cap(helper, lambda earlier: lacked_by(earlier, needs) == [])
 

@@ -18,7 +18,8 @@ _BINDS_UNSEEN = re.compile(
     r"\bglobals\(\)|\bmodules(\[__name__\]|\[.*\] *=[^=]|\.(update|setdefault))|meta_path|__path__|declare_namespace"
     r"|global_enum|_convert_\("
 )
-_AT_THE_TOP = {"__getattr__", "locals", "vars", "exec"}  # in a function or a class, they bind nothing of the module's
+_ON_DEMAND = "__getattr__"  # it may give any name, but takes no submodule's place
+_AT_THE_TOP = {"locals", "vars", "exec"}  # in a function or a class, they bind nothing of the module's
 
 
 def _bound_by(node: ast.AST) -> Iterator[str]:
@@ -39,6 +40,10 @@ def _may_bind_anything(node: ast.AST) -> bool:
     return not _AT_THE_TOP.isdisjoint((*_bound_by(node), getattr(node, "id", "")))
 
 
+def _sets_on_demand(node: ast.Assign) -> bool:
+    return any(_ON_DEMAND in _bound_by(each) for target in node.targets for each in ast.walk(target))
+
+
 def _of_the_module(tree: ast.Module) -> Iterator[ast.AST]:
     """Not what functions and classes bind for themselves."""
     waiting: list[tuple[ast.AST, bool]] = [(tree, True)]
@@ -47,7 +52,10 @@ def _of_the_module(tree: ast.Module) -> Iterator[ast.AST]:
         if is_outer or isinstance(node, ast.Global):
             yield node
         stays_outer = is_outer and not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-        waiting += [(child, stays_outer) for child in ast.iter_child_nodes(node)]
+        children = (
+            node.targets if isinstance(node, ast.Assign) and _sets_on_demand(node) else ast.iter_child_nodes(node)
+        )
+        waiting += [(child, stays_outer) for child in children]
 
 
 @dataclass
@@ -69,7 +77,7 @@ class _Modules:
             if names is None or part in names or part.startswith("__"):
                 return None
             if inner not in self._folders:
-                return None if self._is_set_from_outside(part) else inner
+                return None if _ON_DEMAND in names or self._is_set_from_outside(part) else inner
             module = inner
         return None
 

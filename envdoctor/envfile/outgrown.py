@@ -124,10 +124,19 @@ class Outgrown:
     def faults(self) -> list[Fault]:
         """A cure of the first kind changes releases, so the second is looked for afterwards."""
         readings = self._read()
-        of_each_other = BrokenImports(
-            self.draft, readings, self.verdict, self.pip, partial(self._works_with, may_build=True)
-        )
-        return list(self._of_listed_names(readings)) or list(of_each_other.faults())
+        if faults := list(self._of_listed_names(readings)):
+            return faults
+        readings |= dict.fromkeys(self._pure_frameworks(readings.values()), Reading([], frozenset()))
+        works_with = partial(self._works_with, may_build=True)
+        return list(BrokenImports(self.draft, readings, self.verdict, self.pip, works_with).faults())
+
+    def _pure_frameworks(self, readings: Iterable[Reading]) -> Iterator[Release]:
+        """Those that are imported at once, and keep their compiled part in another package."""
+        imported = {name for reading in readings for name in reading.imports}
+        own = (each for each in self.solved.packages if each.name in imported)
+        profiles = ((each, self.matrix.catalog.identify(each.name)) for each in own)
+        pins = [f"{each.name}=={public(each.version)}" for each, p in profiles if p and p.identity.plugins]
+        return (release for release in self.pip.releases(pins, self._python) if release.wheels and is_readable(release))
 
     def _of_listed_names(self, readings: Mapping[Release, Reading]) -> Iterator[Fault]:
         in_part = []

@@ -105,3 +105,17 @@ def test_two_pins_that_fail_together_get_a_warning(logger):
 def test_a_pair_that_works_is_left_alone(logger):
     said = logger("logger==0.8", "wire<1.1").err
     assert "Unchanged" in said and "lacks" not in said
+
+
+def test_a_package_that_makes_names_on_demand_hides_nothing_of_its_submodules(tmp_path):
+    files = {INIT: "def later(name): return lambda _: 1\n__getattr__ = later(__name__)", CLIENT: ""}
+    assert lacked_and_failing(tmp_path, files) == (["wire.client.Retry"], True)
+
+
+@with_solvers
+def test_a_name_that_a_pure_framework_lacks_gets_a_warning(mirror, solved):
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    mirror.wheel("jax 0.4.38", files={"jax/__init__.py": "", "jax/export.py": ""})
+    mirror.wheel("converter 1.0", "jax", files={"converter/__init__.py": "from jax.export import shapes"})
+    said = solved(["python=3.12"], ["torch==2.7.1", "converter==1.0"], **ADA).err
+    assert "imports jax.export.shapes, which jax 0.4.38 lacks, so its import will fail" in said
