@@ -66,6 +66,9 @@ class Supply:
             elif self._overlooks_condas(package, profile):
                 summary = f"{package.label} does not look in the environment for conda's CUDA libraries"
                 yield Lack(package, summary, library_path(self.machine))
+            elif self._borrows_only_if_imported(package, profile):
+                lender = profile.files.borrows_from
+                yield Lack(package, f"{package.label} finds NVIDIA's wheels only if {lender} is imported first", {})
 
     def left_to_the_machine(self) -> Iterator[Package]:
         """Those that the file would not serve on a machine with no toolkit."""
@@ -125,6 +128,12 @@ class Supply:
         is_blind = profile.trait(Trait.NEEDS_LIBRARY_PATH, package.version, os=self.machine.os)
         has_others = self._has_extra(profile) or cuda in (*self._providers(_CUDA_WHEELS), *self._machines_cuda)
         return bool(is_blind and self.draft.is_yaml and not has_others)
+
+    def _borrows_only_if_imported(self, package: Package, profile: PackageProfile) -> bool:
+        is_alone = profile.trait(Trait.USED_ALONE) and not profile.trait(Trait.IMPORTS_LENDER, package.version)
+        cuda = major(package.cuda)
+        has_others = {0, cuda} & {*self._providers(_CUDA_LIBRARIES), *self._machines_cuda}
+        return bool(is_alone and not has_others and self._has_lender(package, profile))
 
     def _has_extra(self, profile: PackageProfile) -> bool:
         own_lines = (entry for entry in self.draft.live() if self.case.catalog.family(entry.name) == profile.name)
