@@ -76,7 +76,8 @@ class Composer:
                 return self._first_that_works(draft, others, as_it_is.python if as_it_is else draft.target.python)
             except Rejected as rejection:
                 if not self._takes_in_more(rejection, draft):
-                    said = f"{rejection}. No other build cures that, so nothing was written.{hint(str(rejection))}"
+                    why = re.sub("^it ", "the file ", str(rejection))
+                    said = f"{why}. No other build cures that, so nothing was written.{hint(why)}"
                     raise JobError(said) from None
 
     def _takes_in_more(self, rejection: Rejected, draft: Draft) -> bool:
@@ -145,17 +146,20 @@ class Composer:
             return self._settled(draft.copy(), others)
         reasons: list[str] = []
         flawed: list[Outcome] = []  # these work, with a known bug that another choice may be free of
-        started, order = time.monotonic(), self._search_order(draft)
+        started, order, tried = time.monotonic(), self._search_order(draft), set[str]()
         for candidate in order:
+            if flawed and not self._may_be_better(candidate, flawed[0]):
+                continue
+            untried = " ".join(f"{name}=={new.version}" for name, new in candidate.frameworks.items())
             if flawed and time.monotonic() - started >= _SECONDS_FOR_A_BETTER_ONE:
-                untried = " ".join(f"{name}=={new.version}" for name, new in candidate.frameworks.items())
+                if untried in tried:
+                    continue
                 advice = (
                     f"The search for a better build ran out of time. Next would be: envdoctor env {untried} --base FILE"
                 )
                 flawed[0].warnings.append(for_the_same_hardware(advice, self.assessor.snapshot))
                 break
-            if flawed and not self._may_be_better(candidate, flawed[0]):
-                continue
+            tried.add(untried)
             lines = (line.partition(" @ ")[0] for line in (*candidate.conda, *candidate.pip, *others))
             self.say("Trying " + " ".join(islice(lines, 4)))
             try:

@@ -12,6 +12,7 @@ from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault
 from envdoctor.envfile.leftovers import is_part_of_cuda
+from envdoctor.envfile.unsolved_conda import NOT_ON_FORGE
 from envdoctor.files import JobError
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.requirement import name_of
@@ -26,7 +27,7 @@ def is_condas(reason: str) -> bool:
 
 
 def hint(reason: str) -> str:
-    return f" {PARTIAL_MIRROR}" if is_condas(reason) else ""
+    return f" {PARTIAL_MIRROR}" if is_condas(reason) or reason.startswith(NOT_ON_FORGE) else ""
 
 
 class Rejected(Exception):

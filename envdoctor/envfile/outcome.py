@@ -34,6 +34,7 @@ class Outcome:
     needs_later_steps: bool = False
     is_ported: bool = False  # an export of another system
     is_late: bool = False  # a solver did not answer in time
+    is_doubted: bool = False  # the channels in reach gave no solution
     unanswered: list[str] = field(default_factory=list)  # why no solver told what a part of it brings
     reasons: list[str] = field(default_factory=list)  # what was wrong with the user's file
     verified: list[str] = field(default_factory=list)
@@ -54,6 +55,7 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
     outcome.needs_later_steps, outcome.is_ported = draft.needs_later_steps, draft.is_ported and draft.is_export
     outcome.unanswered = [solved.detail for solved in assessment.parts.values() if not solved.packages]
     outcome.is_late = any(solved.is_late for solved in assessment.parts.values())
+    outcome.is_doubted = any(solved.is_doubted for solved in assessment.parts.values())
     if toolkit := assessment.package("cuda-version"):
         outcome.cuda = short(toolkit.version)
     for section, solved in assessment.parts.items():

@@ -15,6 +15,7 @@ from envdoctor.model.snapshot import Package
 from envdoctor.sources.declared import FORGE, SELECTORS, Forecast
 
 # Where conda's part is only predicted, nothing tells which release of these it has already brought.
+NOT_ON_FORGE = "conda-forge has no"
 OFTEN_FROM_CONDA = ("numpy", "scipy", "setuptools", "protobuf", "h5py", "mkl", "pillow", "packaging", "requests")
 # conda-forge builds a framework and its companions against the newest of these, or of the libraries under them.
 _SHARING_LIBRARIES = re.compile(
@@ -60,7 +61,7 @@ class UnsolvedConda:
             profile = self._catalog.identify(entry.name)
             is_gpu_side = self._catalog.role_of(entry.name) in (Role.FRAMEWORK, Role.COMPANION)
             if entry.name in answer.withdrawn and profile and is_gpu_side:
-                yield Fault(f"conda-forge has no {entry.spec}", profile.identity.built_on or profile.name)
+                yield Fault(f"{NOT_ON_FORGE} {entry.spec}", profile.identity.built_on or profile.name)
 
     def _brought_a_conflict(self, answer: Solved) -> Iterator[Fault]:
         """conda-forge alone proves nothing of a file with other channels, unless only a bound of ours is in its way."""

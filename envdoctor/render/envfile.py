@@ -35,6 +35,8 @@ def _unchanged(path: str, outcome: Outcome) -> str:
         return f"Unchanged: {path} solves, and its GPU builds suit {outcome.cards}. Nothing was installed or imported."
     if not outcome.is_judged:
         return f"Unchanged: whether {path} suits {outcome.cards} is not known; create it, and run `envdoctor check`."
+    if outcome.is_doubted:
+        return f"Unchanged: whether {path} solves is not known, as the channels in reach gave no solution."
     if outcome.warnings:
         return f"Unchanged: no certain fault was found in {path}, but see the warnings."
     return f"Unchanged: nothing was found in {path} that keeps it off {outcome.cards}. Nothing was imported."

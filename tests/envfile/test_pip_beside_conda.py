@@ -368,3 +368,23 @@ def test_two_qts_of_pips_beside_our_library_path_get_a_warning(mirror, solved):
         mirror.wheel(release)
     conda = ["python=3.9", "cudatoolkit=11.2", "cudnn=8.1", "qt6-main"]
     assert "keep only one" in solved(conda, ["tensorflow==2.10.1", "pyqt6-qt6", "pyside6-essentials"], **ADA).err
+
+
+def test_a_helper_that_conda_gives_to_a_python_that_cannot_read_it_is_held_back(mirror, solved):
+    for release in ("python 3.7.12 h0", "webcolors 1.13 h0", "webcolors 24.8.0 h0"):
+        mirror.conda(release)
+    mirror.conda("jupyter 1.0 h0", "webcolors")
+    mirror.wheel("torch 1.13.1", *TORCH_NEEDS)
+    assert "webcolors<24" in specs(solved(["python=3.7", "jupyter"], ["torch==1.13.1"], gpu="RTX 3060", driver="580"))
+
+
+def test_a_file_for_which_the_channels_in_reach_have_no_solution_is_not_said_to_be_well(mirror, env):
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    Path("base.yml").write_text(file_of(["python=3.12", "rare"], ["torch==2.7.1"], ["nvidia", "conda-forge"]))
+    assert "whether base.yml solves is not known" in env("--base", "base.yml", solve=True, **ADA).err
+
+
+@pytest.mark.parametrize(("release", "is_warned"), [("4.9.5", True), ("4.6.0", False)])
+def test_a_borrower_that_does_not_import_its_lender_gets_the_warning_of_check(repair, release, is_warned):
+    text = file_of(["python=3.12"], ["torch==2.8.0", f"ctranslate2=={release}"], ["conda-forge"])
+    assert ("only if torch is imported first" in repair(text, **ADA).err) == is_warned
