@@ -291,11 +291,14 @@ class PipSolver:
         """The same for a line whose newest release another line rules out, so that those in between count."""
         now = answer.versions
         held_back = [name for name in newest if name in now and series_of(now[name]) < series_of(newest[name])]
-        kept = set(map(name_of, (*question.installed, *question.stubs)))
+        pins = (line for line in question.wanted if "==" in line)
+        kept = set(map(name_of, (*question.installed, *question.stubs, *pins)))
         for name in [name for name in held_back if name not in kept][:_MOST_HELD_BACK]:
             later = replace(question, wanted=(*question.wanted, f"{name}>{now[name]}"))
             later, other = self.leaving_out_sources(later, (), None)
-            if other.solved.status == "solved" and later.without != question.without:
+            sources = later.without - question.without
+            # To leave out one that has a wheel would only hide what it asks for.
+            if other.solved.status == "solved" and sources and sources.isdisjoint(now):
                 question, answer = self.leaving_out_sources(replace(later, wanted=question.wanted), (), None)
         return question, answer
 

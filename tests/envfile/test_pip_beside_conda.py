@@ -388,3 +388,12 @@ def test_a_file_for_which_the_channels_in_reach_have_no_solution_is_not_said_to_
 def test_a_borrower_that_does_not_import_its_lender_gets_the_warning_of_check(repair, release, is_warned):
     text = file_of(["python=3.12"], ["torch==2.8.0", f"ctranslate2=={release}"], ["conda-forge"])
     assert ("only if torch is imported first" in repair(text, **ADA).err) == is_warned
+
+
+def test_a_held_back_line_is_not_left_out_for_one_release_that_comes_as_source(mirror, solved):
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    mirror.source("models 1.1", requires="hub>=1")
+    for wheel in (["models 1.0", "hub"], ["models 2.0", "hub>=1"], ["hub 0.25"], ["hub 1.0"]):
+        mirror.wheel(*wheel)
+    said = solved(["python=3.12"], ["torch==2.7.1", "models", "hub<1"], **ADA).err
+    assert "Unchanged" in said and "do not resolve" not in said
