@@ -244,7 +244,7 @@ class Drift:
         return Finding(
             bug.cause,
             "warning",
-            f"{bug.summary}. pip would take such a {helper} today, unless another package holds it back",
+            f"{bug.summary}. pip would take such a release of {helper} today, unless another package holds it back",
             (Evidence(held.package.name, _as_shown(held), str(held.word.place)),),
             (_remedy(bug.for_release(held.package.version), held, line),),
             message=bug.message,
