@@ -52,7 +52,7 @@ def test_an_open_line_on_a_python_from_before_the_matrix_is_not_taken_for_the_ne
 def test_an_open_helper_whose_newest_release_breaks_another_package_is_warned_of(check, python, lines, helpers):
     result = check({"requirements.txt": lines, ".python-version": python}, gpu="V100")
     summaries = " ".join(each["summary"] for each in result.json["findings"] if each["severity"] == "warning")
-    assert re.findall(r"pip would take such a (\S+)", summaries) == helpers
+    assert re.findall(r"pip would take such a release of (\S+)", summaries) == helpers
 
 
 @pytest.mark.parametrize("lines", ["jax[cuda12]==0.6.2\nflax==0.8.0", "torch==2.8.0\ntorchcodec==0.10.0"])
