@@ -31,8 +31,9 @@ TELL_THE_PYTHON = (
 HELPERS = {
     "transformers": "4.18", "diffusers": "0.10", "peft": "0.3", "e3nn": "0.4", "keras": "2.6", "tensorboard": "2.3",
     "huggingface-hub": "0.4", "protobuf": "3.19", "pytorch-lightning": "1.3", "tensorflow-probability": "0.11",
+    "starlette": "0.20", "httpx": "0.22", "fastapi": "0.68",
 }  # fmt: skip
-HELD_BACK = ("huggingface-hub", "protobuf", "torchmetrics")
+HELD_BACK = ("huggingface-hub", "protobuf", "torchmetrics", "starlette")
 COMPILED_NEEDS = ("tokenizers",)  # a helper that caps one of these ends at the last Python that has its wheels
 NEWEST_MINOR = 15  # where the span of a wheel for the stable ABI ends
 # Of their many, those that projects pin themselves.
@@ -152,8 +153,12 @@ def helper_bounds(files):
     """Of one series, oldest first. Floors on other packages are left out, as they differ within it."""
     floor = re.search(r">= ?(3\.\d+)", files[0].get("requires-python") or "")
     needed = (each for each in requirements_in(files[-1]["url"]) if each.name in HELD_BACK and not each.marker)
-    caps = (each.name + ",".join(sign + bound for sign, bound in each.clauses if sign[0] == "<") for each in needed)
+    caps = (each.name + ",".join(caps_in(each)) for each in needed)
     return [f"python>={floor[1] if floor else '3.6'}{python_cap(requirements_in(files[-1]['url']))}", *sorted(caps)]
+
+
+def caps_in(requirement):
+    return [sign.replace("==", "<=") + bound for sign, bound in requirement.clauses if sign[0] == "<" or sign == "=="]
 
 
 def python_cap(needs):

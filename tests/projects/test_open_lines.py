@@ -45,7 +45,7 @@ def test_an_open_line_on_a_python_from_before_the_matrix_is_not_taken_for_the_ne
         ("3.8", "torch==1.7.0\ntensorboard==2.3.0", ["protobuf", "numpy"]),
         ("3.10", "torch==2.6.0\ntensorboard==2.10.1", ["numpy"]),
         ("3.10", "torch==2.6.0\npyannote.audio==3.4.0", ["huggingface-hub"]),
-        ("3.10", "torch==2.6.0\ngradio<5", ["pydantic"]),
+        ("3.10", "torch==2.6.0\ngradio<5", ["starlette", "pydantic"]),
         ("3.10", "torch==2.6.0\ndiffusers>=0.20,<0.31", []),
     ],
 )
@@ -270,3 +270,18 @@ def test_gradio_is_warned_of_beside_a_pydantic_that_has_moved_on(check, more, co
 )
 def test_a_package_that_needs_a_third_beside_a_new_torch(check, lines, is_warned):
     assert ("unless torchcodec is installed" in check({"requirements.txt": lines}).out) == is_warned
+
+
+@pytest.mark.parametrize(
+    ("lines", "python", "helpers"),
+    [
+        ("gradio==4.16.0", "3.10", ["starlette"]),
+        ("gradio==4.16.0", "3.9", []),
+        ("gradio==4.16.0\nfastapi==0.112.0", "3.10", []),
+        ("gradio==3.4.1", "3.9", ["httpx"]),
+        ("librosa==0.7.2\nnumpy==1.19.5", "3.8", ["numba"]),
+    ],
+)
+def test_a_helper_that_only_a_pinned_package_brings_is_foreseen(check, lines, python, helpers):
+    result = check({"requirements.txt": f"torch==2.4.1\n{lines}\nhuggingface-hub<1\n", ".python-version": python})
+    assert re.findall(r"such a release of (\S+)", result.out) == helpers
