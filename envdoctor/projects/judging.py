@@ -34,7 +34,7 @@ from envdoctor.sources.project.install_stops import install_stops
 from envdoctor.sources.project.kinds import Kind, kind_by_name
 from envdoctor.sources.project.python_version import readmes_python, with_their_python
 from envdoctor.sources.project.reading import READERS, platform_for
-from envdoctor.sources.project.steps import Setup
+from envdoctor.sources.project.steps import PipInstall, Setup
 from envdoctor.sources.project.tree import Context, Tree, tidy
 from envdoctor.sources.project.used_names import Code
 
@@ -244,7 +244,8 @@ class Examiner:
                 is_for_pip = held.package.installer == "pip" and contents.python
                 python = f" for Python {short(contents.python)}" if is_for_pip else ""
                 assumed = ", which is assumed" if python and not contents.python_from else ""
-                source = f"pins no release of {name}" if held.line else f"brings {name} as a dependency"
+                is_brought = isinstance(held.step, PipInstall) and not held.line
+                source = f"brings {name} as a dependency" if is_brought else f"pins no release of {name}"
                 yield f"{held.word.place} {source}; {held.package.version} is what an installer would take today{python}{assumed}, unless another package holds it back; --resolve tells."
 
     def _new_interfaces(self, contents: Contents) -> Iterator[str]:
