@@ -284,4 +284,4 @@ def test_a_package_that_needs_a_third_beside_a_new_torch(check, lines, is_warned
 )
 def test_a_helper_that_only_a_pinned_package_brings_is_foreseen(check, lines, python, helpers):
     result = check({"requirements.txt": f"torch==2.4.1\n{lines}\nhuggingface-hub<1\n", ".python-version": python})
-    assert re.findall(r"such a release of (\S+)", result.out) == helpers
+    assert re.findall(r"such a release of (\S+)", str(result.json["findings"])) == helpers

@@ -13,7 +13,7 @@ def test_hashes_are_left_to_the_tool_that_made_them(cli):
 
 
 def test_no_framework_is_pinned_where_its_application_rules_that_out(cli):
-    write(".", {"requirements.txt": "faster-whisper==1.1.1\n"})
+    write(".", {"requirements.txt": "faster-whisper==1.1.1\nav<19\n"})
     assert not cli("fix", "requirements.txt", *hardware("RTX 3090", "470.256.02"), "--format", "json").json["patch"]
 
 

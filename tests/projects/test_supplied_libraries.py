@@ -67,7 +67,7 @@ def test_a_framework_that_no_line_names_is_not_counted_on_to_lend(check, lender,
     assert (("warning", "library-missing") in result.faults) is warns
 
 
-SPEECH = "torch==2.8.0\nctranslate2==4.5.0\nfaster-whisper==1.1.1\n"
+SPEECH = "torch==2.8.0\nctranslate2==4.5.0\nfaster-whisper==1.1.1\nav<19\n"
 
 
 def test_torchs_cudnn_does_not_reach_a_package_that_opens_its_parts(cli, check):
