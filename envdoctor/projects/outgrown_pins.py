@@ -14,8 +14,9 @@ from envdoctor.model.versions import public
 from envdoctor.projects.judging import Judged, SolverFindings
 from envdoctor.projects.pip_additions import Additions
 from envdoctor.projects.rewriting import Rewriting, is_script
-from envdoctor.sources.project.pip_lines import PipLines, spec_of
+from envdoctor.sources.project.pip_lines import PipLines, requirement_of, spec_of
 from envdoctor.sources.project.steps import PipInstall
+from envdoctor.sources.project.tree import repository_name
 
 
 @dataclass
@@ -71,3 +72,13 @@ def named_for_a_moved_framework(before: Judged, after: Judged, matrix: Matrix) -
     pins = (own for install in _installs(after, catalog) for _, own in install.by_name.values() if own.series)
     unknown = (own.name for own in pins if own.name not in known and not catalog.identify(own.name))
     return list(dict.fromkeys(name for name in unknown if any(re.search(f"^{each}|{each}$", name) for each in earlier)))
+
+
+def from_an_address(before: Judged, after: Judged, catalog: Catalog) -> list[str]:
+    """They may well pin the release that their project did, and neither the matrix nor a solver reads them."""
+    held = (each for name, each in before.contents.held.items() if catalog.family(name) in _moved(before, after))
+    if not any(each.line and (own := requirement_of(each.line)) and own.is_capped for each in held):
+        return []
+    steps = (step for step in after.setup.steps if isinstance(step, PipInstall) and step.with_dependencies)
+    addresses = (word.text for step in steps for word, folder in step.projects if "://" in word.text and not folder)
+    return list(dict.fromkeys(repository_name(re.sub(r"(?<=\w)(\.git)?[@#][^/]*$", "", each)) for each in addresses))

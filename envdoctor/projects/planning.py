@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Finding, Remedy
@@ -20,7 +19,7 @@ from envdoctor.projects.judging import DOUBTED, Examiner, Judged, overruled_read
 from envdoctor.projects.lifting import unseen_on_a_later_python
 from envdoctor.projects.lock_commands import only_locks_again
 from envdoctor.projects.lock_trial import LOCKED_BY, manifest_of
-from envdoctor.projects.outgrown_pins import named_for_a_moved_framework
+from envdoctor.projects.outgrown_pins import from_an_address, named_for_a_moved_framework
 from envdoctor.projects.own_code import left_to_its_authors
 from envdoctor.projects.patching import Patcher, as_remedy, is_worth_a_patch
 from envdoctor.projects.survey import Survey, read_part, report_of
@@ -176,9 +175,13 @@ def _left_to_do(path: str, before: Survey, after: Survey, catalog: Catalog) -> I
     yield from (note for each in after.deciding for note in overruled_readme(each.reading, each.contents))
 
 
-def _unseen_offline(before: Survey, after: Survey, matrix: Matrix) -> Iterator[str]:
-    earlier = {each.label: each for each in before.deciding}
+def _unseen(before: Survey, after: Survey, examiner: Examiner) -> Iterator[str]:
+    earlier, matrix = {each.label: each for each in before.deciding}, examiner.matrix
     for each in (each for each in after.deciding if each.label in earlier):
+        if names := from_an_address(earlier[each.label], each, matrix.catalog):
+            yield f"Not checked: whether the new release is admitted by what comes from an address: {', '.join(names[:_MOST_NAMED])}."
+        if examiner.resolver:
+            continue
         if names := unseen_on_a_later_python(earlier[each.label], each, matrix):
             listed = ", ".join(names[:_MOST_NAMED]) + (" and more" if names[_MOST_NAMED:] else "")
             yield f"Not checked: whether the pins of {listed} have wheels for Python {short(each.contents.python)}; --resolve moves those that have none."
@@ -230,8 +233,7 @@ def plan_for(paths: Sequence[str], examiner: Examiner) -> ProjectPlan:
             steps.append(_step(finding, remedies[0], remedies[1:]))
     patched = report_of(after, examiner)
     was, will_be = report_of(before, examiner).verdict, patched.verdict
-    both = () if examiner.resolver else zip(before, after, strict=True)
-    unseen = list(dict.fromkeys(note for each in both for note in _unseen_offline(*each, examiner.matrix)))
+    unseen = list(dict.fromkeys(note for each in zip(before, after, strict=True) for note in _unseen(*each, examiner)))
     is_doubted = edited and any(gap.why == DOUBTED for gap in patched.not_checked)
     will_be = "unknown" if (unseen or is_doubted) and will_be != "error" else will_be
     plan = Plan(PLAN_SCHEMA, examiner.matrix.version, was, will_be)

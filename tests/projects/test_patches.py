@@ -320,3 +320,12 @@ def test_a_patch_takes_the_later_patch_release_where_the_pinned_one_has_a_known_
     assert {"torch==2.4.1+cu124", "torchvision==0.19.1+cu124"} <= {*patched(cli, files, *WINDOWS).split()}
     files = {"requirements.txt": f"--extra-index-url {INDEX}cu121\ntorch==2.4.0+cu121\nnumpy==1.26.4\n"}
     assert "torch==2.4.1+cu12" in patched(cli, files, *WINDOWS)
+
+
+@pytest.mark.parametrize(
+    ("more", "verdict"), [("voice @ git+https://example.invalid/a/voice.git@v1", "unknown"), ("", "ok")]
+)
+def test_a_patch_promises_nothing_of_a_package_from_an_address_that_may_hold_the_old_release(cli, more, verdict):
+    write(".", {"requirements.txt": f"torch<2.7\n{more}\n"})
+    assert cli("fix", ".", *NEW_CARD, "--format", "json").json["verdict_after"] == verdict
+    assert ("an address: voice." in " ".join(cli("fix", ".", *NEW_CARD).out.split())) == bool(more)
