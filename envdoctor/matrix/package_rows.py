@@ -203,6 +203,7 @@ class Unavailable(Row):
     versions: str | None = None
     unless: tuple[str, ...] = ()  # packages that cure it
     pins: tuple[str, ...] = ()  # to add, where one of those needs no more thought
+    system_may_cure: bool = False  # so it is a remark, and only a patch that leads there adds the pins
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from envdoctor.choose.pins import pairings, prebuilt_address
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
-from envdoctor.matrix.package_rows import Build, Pairing, Prebuilt, Release, Tie, Trait
+from envdoctor.matrix.package_rows import Build, Pairing, Prebuilt, Release, Tie, Trait, Unavailable
 from envdoctor.matrix.profile import PackageProfile
 from envdoctor.matrix.rows import KnownBug
-from envdoctor.model.requirement import Requirement, satisfies
+from envdoctor.model.requirement import Requirement, name_of, satisfies
 from envdoctor.model.snapshot import Package, Snapshot
 from envdoctor.model.versions import cuda_from_tag, major, public, short, within
 from envdoctor.projects.judging import Judged
@@ -130,3 +130,19 @@ def outgrown_followers(pins: Sequence[Requirement], judged: Judged, catalog: Cat
             row = next((row for row in rows[rows.index(own) :] if satisfies(framework, row.asks)), own)
             later += [Requirement(profile.name, f"=={row.releases[-1]}")] if row is not own else []
     return later
+
+
+def newly_needed(pins: Sequence[Requirement], judged: Judged, catalog: Catalog) -> list[Requirement]:
+    """For what the earlier release did by itself, and the new one leaves to a library that the system may lack."""
+    code, needed = judged.reading.code, list[str]()
+    steps = (step for step in judged.setup.steps if isinstance(step, PipInstall))
+    named = {name_of(line.spec.text) for step in steps for line in step.lines}
+    for pin in pins:
+        profile, old = catalog.identify(pin.name), judged.report.facts.named(pin.name)
+        if not (profile and old):
+            continue
+        for row in (row for row in profile.rows(Unavailable) if row.system_may_cure):
+            was, will_be = (within(each, row.versions or "") for each in (old.version, public(pin.exact)))
+            is_used = code is None or any(map(code.uses_of, row.names))
+            needed += row.pins if will_be and not was and is_used and named.isdisjoint(row.unless) else ()
+    return list(map(Requirement.parse, needed))

@@ -110,6 +110,7 @@ def unavailable(facts: Snapshot, code: Code, catalog: Catalog, may_bring: Callab
         for name in row.names:
             if uses := code.uses_of(name):
                 use, calls, is_certain = _likeliest(uses, code)
+                is_certain = is_certain and not row.system_may_cure
                 yield Finding(
                     cause=Cause.BUILD_SETUP,
                     severity="warning" if is_certain else "info",
@@ -120,7 +121,7 @@ def unavailable(facts: Snapshot, code: Code, catalog: Catalog, may_bring: Callab
                     subject=name,
                     location=use.place,
                 )
-                if is_certain and row.pins:  # one cure serves all its names
+                if row.pins and (is_certain or row.system_may_cure):  # one cure serves all its names
                     break
 
 

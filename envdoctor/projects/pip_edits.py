@@ -15,7 +15,7 @@ from envdoctor.model.requirement import InstallTarget, Requirement, name_of, sat
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import cuda_from_tag, cuda_tag, numbers, public, within
-from envdoctor.projects.followers import capped_followers, followers_of_unknown_tie, outgrown_followers
+from envdoctor.projects.followers import capped_followers, followers_of_unknown_tie, newly_needed, outgrown_followers
 from envdoctor.projects.judging import Judged
 from envdoctor.projects.own_pins import (
     asked_by,
@@ -99,6 +99,7 @@ class PipEdit:
         new = variant_in(change.index or "") or self._default_variant(pins[0])
         pins += followers_of_unknown_tie(pins, cuda_from_tag(new), self.judged, self.catalog)
         pins += outgrown_followers(pins, self.judged, self.catalog)
+        pins += newly_needed(pins, self.judged, self.catalog)
         if index and old and new and not swap_index(self.rewriting, index.address, old, new):
             return False
         if change.index and not old and not self._new.add_index(change.index, pins):

@@ -284,3 +284,18 @@ def test_a_name_that_a_pinned_release_lacks_is_warned_of_and_the_pin_stays(cli, 
     assert check(files, path=".").faults == [("warning", "package-mismatch")]
     plan = cli("fix", ".", *hardware(), "--format", "json").json
     assert plan["verdict_after"] == "warning" and not plan["patch"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "code", "is_added"),
+    [
+        ("torch==2.0.1\ntorchaudio==2.0.2", "torchaudio.save('a.wav')", True),
+        ("torch==2.0.1\ntorchaudio==2.0.2\nlibrosa", "torchaudio.save('a.wav')", False),
+        ("torch==2.0.1\ntorchaudio==2.0.2", "torchaudio.functional", False),
+        ("torch==2.4.1\ntorchaudio==2.4.1", "torchaudio.save('a.wav')", False),
+    ],
+)
+def test_a_patch_adds_what_the_new_release_no_longer_brings_itself(cli, lines, code, is_added):
+    files = {"requirements.txt": f"{lines}\n", "run.py": f"import torchaudio\n{code}\n"}
+    after = patched(cli, files).split()
+    assert lines.split()[0] not in after and ("soundfile" in after) == is_added
