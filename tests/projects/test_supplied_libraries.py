@@ -1,6 +1,7 @@
 """Whether what the files install reaches NVIDIA's libraries."""
 
 import re
+import shlex
 
 import pytest
 
@@ -77,7 +78,7 @@ def test_torchs_cudnn_does_not_reach_a_package_that_opens_its_parts(cli, check):
 
 @pytest.mark.parametrize(("kind", "faults"), [("cudnn-runtime", []), ("base", [("warning", "library-missing")])])
 def test_an_images_own_cudnn_does(check, kind, faults):
-    lines = f"FROM nvidia/cuda:12.6.3-{kind}-ubuntu24.04\nRUN pip install {' '.join(SPEECH.split())}\n"
+    lines = f"FROM nvidia/cuda:12.6.3-{kind}-ubuntu24.04\nRUN pip install {shlex.join(SPEECH.split())}\n"
     assert check({"Dockerfile": lines}).faults == faults
 
 
