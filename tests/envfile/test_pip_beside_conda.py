@@ -397,3 +397,11 @@ def test_a_held_back_line_is_not_left_out_for_one_release_that_comes_as_source(m
         mirror.wheel(*wheel)
     said = solved(["python=3.12"], ["torch==2.7.1", "models", "hub<1"], **ADA).err
     assert "Unchanged" in said and "do not resolve" not in said
+
+
+def test_a_helper_is_held_back_under_the_name_that_conda_gives_its_main_part(mirror, solved):
+    for release in ("matplotlib-base 3.10.0 h0", "matplotlib-base 3.11.2 h0"):
+        mirror.conda(release)
+    mirror.conda("arviz 0.20.0 h0", "matplotlib-base")
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    assert "matplotlib-base<3.11" in specs(solved(["python=3.12", "arviz=0.20"], ["torch==2.7.1"], **ADA))
