@@ -118,7 +118,7 @@ def judge_packages(
         if finding.severity == "error":
             verdict.faults.append(Fault(finding.summary, finding.subject))
     for finding in filter(sorter.lacks_compilers_files, report.findings):
-        verdict.warnings.append(f"{finding.summary}. {finding.remedies[0].summary}.")
+        verdict.warnings.append(f"{finding.summary}{sorter.but_for_the_machines()}. {finding.remedies[0].summary}.")
     for finding in filter(sorter.is_named_but_left_on_the_cpu, report.findings):
         verdict.warnings.append(f"{finding.summary}.{_way_to_the_gpu(finding)}")
     supply = Supply(sorter.case, draft, snapshot)
@@ -231,8 +231,12 @@ class _Sorter:
 
     def lacks_compilers_files(self, finding: Finding) -> bool:
         is_of_framework = self.case.catalog.role_of(finding.subject or "") is Role.FRAMEWORK
+        return finding.cause is Cause.NVCC_MISSING and is_of_framework
+
+    def but_for_the_machines(self) -> str:
+        versions = dict.fromkeys(short(each.version) for each in self.machine.toolkits if each.version)
         return (
-            finding.cause is Cause.NVCC_MISSING and is_of_framework and (self.draft.is_new or not self.machine.toolkits)
+            f" but this machine's own CUDA {' or '.join(versions)}, which the file does not bring" if versions else ""
         )
 
     def bug_of(self, finding: Finding) -> KnownBug | None:

@@ -213,3 +213,10 @@ def test_a_toolkit_stands_in_only_if_it_has_the_libraries_and_that_is_said(cli, 
     target = saved(machine("A100", "580", python="3.12", toolkits=(Toolkit("13.0", lacks_libraries=is_partial),)))
     result = cli("env", "--base", "r.txt", "--from", target, "--no-verify", "-o", "-")
     assert ("[ctk]" in result.out) == is_partial != ("counts on this machine's own CUDA 13" in result.err)
+
+
+def test_a_file_that_counts_on_the_machines_compiler_says_so(cli):
+    Path("base.yml").write_text(file_of(["python=3.10", "tensorflow=2.14.0=cuda118*"], (), ["conda-forge"]))
+    target = saved(machine(toolkits=(Toolkit("13.0.88", nvcc="nvcc"),)))
+    said = cli("env", "--base", "base.yml", "--from", target, "--no-verify", "-o", "-").err
+    assert "none is in sight but this machine's own CUDA 13.0" in said
