@@ -103,7 +103,8 @@ class _Move:
         here = next((entry for entry in same if entry.section is section), None)
         for entry in (entry for entry in same if entry is not here):
             route = "" if entry.section is section else ", from conda" if section is Section.CONDA else ", by pip"
-            self.draft.retire(entry, f"{name} takes its place{route}")
+            successor = "another build" if name == entry.name else name
+            self.draft.retire(entry, f"{successor} takes its place{route}")
         if here is None:
             self.draft.add(section, spec, why)
             return
