@@ -162,6 +162,7 @@ class Assessor:
         yield from no_longer_built(draft, parts, verdict, self.matrix)
         yield from IsolatedBuilds(draft, parts, verdict, self.pip, self.matrix).faults()
         yield from compiled_for_want_of_a_wheel(draft, parts, verdict)
+        casualties.note_frameworks_set_back(draft, parts.get(Section.PIP), verdict)
         yield from casualties.fallen_back(draft, parts.get(Section.PIP))
         yield from casualties.given_up_flavours(draft, parts.get(Section.PIP), self.matrix)
         yield from casualties.without_a_build_for_python(draft, parts.get(Section.CONDA), self.pip, self.matrix)

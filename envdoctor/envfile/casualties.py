@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
-from envdoctor.envfile.faults import Fault
+from envdoctor.envfile.faults import Fault, Verdict
 from envdoctor.envfile.leftovers import is_part_of_cuda
+from envdoctor.envfile.pinning import GOES_WITH_THE_OTHERS
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.solving import NOT_ASKED, Solved
 from envdoctor.matrix import Matrix
@@ -29,6 +30,18 @@ def fallen_back(draft: Draft, pip: Solved | None) -> Iterator[Fault]:
         is_placeholder = entry.name in now and pair(now[entry.name]) == (0, 0) < pair(before)
         if is_placeholder or (entry.name in pip.left_out and entry.name not in built):
             yield Fault(f"{entry.name} {before} does not go with the new lines, and pip has no later wheel that does")
+
+
+def note_frameworks_set_back(draft: Draft, pip: Solved | None, verdict: Verdict) -> None:
+    """The NVIDIA wheels that a moved framework pins can hold another, whose line is open, far below its release."""
+    for package in verdict.frameworks if pip and pip.packages and draft.has_moved else ():
+        before, lines = draft.solved_before.get(package.name), draft.named(package.name, Section.PIP)
+        is_left_to_pip = any(not entry.is_ours or entry.why == GOES_WITH_THE_OTHERS for entry in lines)
+        others = {each.family for each in verdict.frameworks} & draft.frameworks_before.keys() - {package.family}
+        if before and others and is_left_to_pip and pair(package.version) < pair(before):
+            summary = f"{package.name} goes back to {package.version}, where the file would get {before}"
+            verdict.warnings.append(f"{summary}.")
+            verdict.flawed |= dict.fromkeys(others, summary)
 
 
 def given_up_flavours(draft: Draft, pip: Solved | None, matrix: Matrix) -> Iterator[Fault]:

@@ -11,6 +11,7 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import major, short
 
+GOES_WITH_THE_OTHERS = "the release that goes with the other lines"
 _AS_SERIES = ("python", "cuda-version")
 _INSTALLERS = {Section.CONDA: "conda", Section.PIP: "pip"}
 _DECISIVE_HELPERS = ("numpy", "cudnn", "nvidia-cudnn-cu")
@@ -40,7 +41,7 @@ def pin_frameworks_held_back(draft: Draft, assessment: Assessment, pip: PipSolve
         for entry in (entry for entry in lines if is_pips and " -" not in entry.spec and "@" not in entry.spec):
             own = entry.requirement
             if own and not own.series and pip.is_below_its_newest(own, package.version, assessment.python):
-                draft.change(entry, _pinned(entry, package), entry.why or "the release that goes with the other lines")
+                draft.change(entry, _pinned(entry, package), entry.why or GOES_WITH_THE_OTHERS)
 
 
 def _name_what_decides(draft: Draft, section: Section, packages: list[Package], catalog: Catalog) -> None:

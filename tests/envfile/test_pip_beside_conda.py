@@ -405,3 +405,15 @@ def test_a_helper_is_held_back_under_the_name_that_conda_gives_its_main_part(mir
     mirror.conda("arviz 0.20.0 h0", "matplotlib-base")
     mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
     assert "matplotlib-base<3.11" in specs(solved(["python=3.12", "arviz=0.20"], ["torch==2.7.1"], **ADA))
+
+
+def test_a_build_is_passed_over_that_would_take_another_framework_far_back(mirror, solved):
+    others = [need for need in TORCH_NEEDS if "cudnn" not in need]
+    for torch, cudnn in (("2.5.1", "9.10.2.21"), ("2.7.1", "9.5.1.17"), ("2.8.0", "9.10.2.21")):
+        mirror.wheel(f"torch {torch}", *others, f"nvidia-cudnn-cu12=={cudnn}")
+    mirror.wheel("nvidia-cudnn-cu12 9.5.1.17")
+    for jax, cudnn in (("0.5.3", "9.1"), ("0.7.2", "9.8")):
+        mirror.wheel(f"jax {jax}", f"jax-cuda12-plugin=={jax}")
+        mirror.wheel(f"jax-cuda12-plugin {jax}", f"nvidia-cudnn-cu12>={cudnn}")
+    result = solved(["python=3.12"], ["torch==2.5.1", "jax[cuda12]"], **BLACKWELL)
+    assert "jax goes back to 0.5.3" in result.err and {"torch==2.8.0", "jax[cuda12]"} <= {*specs(result)}
