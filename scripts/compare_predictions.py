@@ -15,6 +15,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from ruamel.yaml import YAML
 
 from envdoctor.matrix import Matrix
@@ -22,6 +23,7 @@ from envdoctor.model.roles import Role
 from envdoctor.model.versions import public, within
 
 MACHINE = ("--gpu", "RTX 4090", "--driver", "580.95.05", "--platform", "linux-64")
+PYTHONS_FOR_PINS = ("3.11", "3.10", "3.9", "3.8")
 CATALOG = Matrix().catalog
 
 
@@ -34,16 +36,18 @@ def frameworks(versions):
     return {name: version for name, version in versions if CATALOG.role_of(name) in (Role.FRAMEWORK, Role.COMPANION)}
 
 
+def exported(lock, python, extra):
+    lines = output("uv", "export", "--frozen", "--no-hashes", "--no-emit-workspace", *extra, cwd=lock.parent) or ""
+    pins = map(Requirement, re.findall(r"^[\w-]+==.*", lines, re.M))
+    setting = {"python_version": python, "python_full_version": f"{python}.99"}
+    return [(pin.name, str(pin.specifier)[2:]) for pin in pins if not pin.marker or pin.marker.evaluate(setting)]
+
+
 def by_uv(file, python, extra):
-    platform = ("--python-platform", "x86_64-manylinux_2_35")
     if file.name == "uv.lock":
-        exported = (
-            output("uv", "export", "--frozen", "--no-hashes", "--no-emit-workspace", *extra, cwd=file.parent) or ""
-        )
-        lines = "\n".join(line for line in exported.splitlines() if "==" in line)
-        text = output("uv", "pip", "compile", "-", "--no-deps", "--no-build", "-p", python, *platform, input=lines)
-    else:
-        text = output("uv", "pip", "compile", file, "--no-sources", *extra, "-p", python, *platform)
+        return exported(file, python, extra)
+    platform = ("--python-platform", "x86_64-manylinux_2_35")
+    text = output("uv", "pip", "compile", file, "--no-sources", *extra, "-p", python, *platform)
     return text and re.findall(r"^([\w-]+)==(\S+)", text, re.M)
 
 
@@ -73,10 +77,11 @@ def compare(file):
     if not ours:
         return "no framework predicted", ""
     assumed = re.findall(r"for Python (3\.\d+)", " ".join(report["notes"]))
-    python = (report["facts"]["environment"] or {}).get("python_version") or next(iter(assumed), "3.11")
+    stated = (report["facts"]["environment"] or {}).get("python_version") or next(iter(assumed), None)
     shown = next((each["variant"] for each in report["setups"] if each["verdict"] == report["verdict"]), "")
     extra = ["--extra", shown.removeprefix("extra ")] if shown.startswith("extra ") else []
-    solved = by_micromamba(file) if file.suffix in (".yml", ".yaml") else by_uv(file, python, extra)
+    answers = (by_uv(file, python, extra) for python in ([stated] if stated else PYTHONS_FOR_PINS))
+    solved = by_micromamba(file) if file.suffix in (".yml", ".yaml") else next(filter(None, answers), None)
     if not solved:
         return "not resolved", ""
     theirs = frameworks(solved)
