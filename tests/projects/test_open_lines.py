@@ -279,9 +279,15 @@ def test_a_package_that_needs_a_third_beside_a_new_torch(check, lines, is_warned
         ("gradio==4.16.0", "3.9", []),
         ("gradio==4.16.0\nfastapi==0.112.0", "3.10", []),
         ("gradio==3.4.1", "3.9", ["httpx"]),
+        ("faster-whisper", "3.12", ["av"]),
         ("librosa==0.7.2\nnumpy==1.19.5", "3.8", ["numba"]),
     ],
 )
 def test_a_helper_that_only_a_pinned_package_brings_is_foreseen(check, lines, python, helpers):
     result = check({"requirements.txt": f"torch==2.4.1\n{lines}\nhuggingface-hub<1\n", ".python-version": python})
     assert re.findall(r"such a release of (\S+)", str(result.json["findings"])) == helpers
+
+
+def test_an_old_packaging_comes_with_a_setuptools_that_can_build_beside_it(cli):
+    files = {"requirements.txt": "torch==1.7.0\ntransformers==4.3.1\n", ".python-version": "3.8"}
+    assert {"packaging<22", "setuptools<71"} <= {*patched(cli, files, *hardware("GTX 1080")).split()}

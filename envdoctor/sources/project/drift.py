@@ -9,14 +9,14 @@ from functools import cached_property
 
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import is_nvidias
-from envdoctor.matrix.package_rows import Trait
+from envdoctor.matrix.package_rows import Application, Trait
 from envdoctor.matrix.rows import Dependencies, KnownBug
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of, satisfies
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
-from envdoctor.model.versions import major, pair, short
+from envdoctor.model.versions import major, numbers, pair, short, within
 from envdoctor.sources.declared import FORGE
 from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.contents import Contents, Held
@@ -172,9 +172,14 @@ class Drift:
         for held in members:
             own = requirement_of(held.line) if held.line else None
             majors = (f"{major(bound)}.99" for sign, bound in (own.clauses if own else ()) if sign == "~=")
-            if own and (highest := settled(own) or next(majors, None)):
+            if own and (highest := settled(own) or next(majors, None) or self._newest_application(own)):
                 return replace(held, package=replace(held.package, version=highest))
         return None
+
+    def _newest_application(self, own: Requirement) -> str | None:
+        profile = self.matrix.catalog.identify(own.name)
+        rows = (row for row in profile.rows(Application) if own.accepts(row.pin)) if profile else ()
+        return max((row.pin for row in rows if within(self.contents.python, row.python)), key=numbers, default=None)
 
     def _comes_unasked(self, helper: str, held: Held) -> bool:
         """A new environment has the newest setuptools or none, but for `venv` before Python 3.12. An image has its own."""
@@ -269,7 +274,7 @@ def _remedy(bug: KnownBug, held: Held, line: Line | None) -> Remedy:
     floor = floor if own and own.name == cure.name else None
     is_a_cap = all(sign[0] == "<" for sign, _ in cure.clauses)
     pins = (f"{cure.name}>={floor},{cure.specifier}",) if floor and is_a_cap else bug.pins
-    remedy = Remedy(f"Ask for {pins[0]}", "opt-in", change=Change("pip", pins))
+    remedy = Remedy(f"Ask for {' and '.join(pins)}", "opt-in", change=Change("pip", pins))
     if floor and cure.is_capped and not cure.series and not cure.accepts(floor):
         remedy = Remedy(f"Take a later {held.package.name}, or else {bug.pins[0]} if the program can do with that")
     return remedy
