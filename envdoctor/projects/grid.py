@@ -66,6 +66,8 @@ def _cell(report: Report) -> Cell:
     causes = {finding.cause for finding in report.findings if finding.severity != "info"}
     if Cause.PTX_JIT_ONLY in {finding.cause for finding in report.findings}:
         return Cell.UNKNOWN if Cause.KNOWN_BUG in causes else Cell.SLOW  # such a start often ends in that bug
+    if any(finding.cause is Cause.TOOLKIT_LACKS_ARCH for finding in _warnings(report)):
+        return Cell.UNKNOWN  # only the driver's own compiler could still save it
     return Cell.WARNED if _warnings(report) else Cell.RUNS
 
 

@@ -69,3 +69,9 @@ def test_a_cell_with_a_warning_is_marked_and_the_warning_is_given(cli):
     assert (
         "* tensorflow 2.10.1 runs on the GPU only if" in cli("check", ".", "--all-gpus", "--platform", "linux-64").out
     )
+
+
+def test_a_card_that_the_pinned_compiler_does_not_know_is_not_said_to_run(cli):
+    write(".", {"requirements.txt": "jax[cuda12]==0.4.33\nnvidia-cuda-nvcc-cu12<=12.2\n"})
+    (grid,) = cli("check", ".", "--all-gpus", "--format", "json").json["grids"]
+    assert not {"yes", "yes*"} & {*grid["rows"]["RTX 50"]} and "yes" in grid["rows"]["Ada"]
