@@ -178,3 +178,10 @@ def test_an_extra_says_which_of_its_gpu_packages_were_not_judged(check):
         '[project]\nname = "a"\ndependencies = ["torch==2.7.1"]\noptional-dependencies.cuda = ["ops_cu12>=0.5"]\n'
     )
     assert check({"pyproject.toml": manifest}).json["setups"][1]["summary"].endswith("not checked: ops-cu12")
+
+
+@pytest.mark.parametrize(("more", "severity"), [("", "error"), ("separator", "warning")])
+def test_what_the_projects_published_release_may_bring_is_not_certain_to_lack(check, more, severity):
+    image = f"FROM nvidia/cuda:12.3.1-devel-ubuntu22.04\nRUN pip install onnxruntime-gpu==1.23.2 {more}\n"
+    result = check({"Dockerfile": image, "pyproject.toml": '[project]\nname = "separator"\n'})
+    assert result.faults == [(severity, "library-missing")]

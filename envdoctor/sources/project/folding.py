@@ -152,6 +152,7 @@ class Folding:
     def _unfollowed(self, step: s.Unfollowed, contents: Contents) -> None:
         contents.gaps.append(step)
         contents.is_opaque = contents.is_opaque or step.matters != "no"
+        contents.is_whole = contents.is_whole and not step.may_bring_libraries
         if step.matters == "yes":  # it may have replaced them
             roles = (Role.FRAMEWORK, Role.COMPANION)
             contents.held = {

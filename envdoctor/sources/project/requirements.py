@@ -115,7 +115,7 @@ class Gathering:
             return
         if not is_constraint and "@" not in line.text and name_of(line.text) == self.context.own_name:
             why = "that is the project's published release; `check` on its manifest judges this one"
-            self.gaps.append(Unfollowed(f"what {line.shown} asks for", why, line.place))
+            self.gaps.append(Unfollowed(f"what {line.shown} asks for", why, line.place, may_bring_libraries=True))
         (self.install.constraints if is_constraint else self.install.lines).append(Line(line))
         if re.search(r"\bgit\+|\.(zip|tar\.gz)\b", line.text):
             self.install.projects.append((line, None))

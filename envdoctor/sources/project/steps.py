@@ -136,6 +136,7 @@ class Unfollowed:
     # Whether it blocks a verdict. One that "may" does so only where no GPU package was found elsewhere.
     # One that "replaces" blocks it, but leaves what was installed before to be judged.
     matters: Matters = "may"
+    may_bring_libraries: bool = False  # of CUDA, so that their lack is not certain
 
 
 Step = (
