@@ -26,9 +26,11 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Driver, NotChecked, Package, Snapshot
 from envdoctor.model.versions import pair
 from envdoctor.projects.judging import DOUBTED, NO_SOLUTION, Resolving, SolverFindings
-from envdoctor.sources.declared import Forecast, pip_requirement
+from envdoctor.sources.declared import DEFAULTS, Forecast, pip_requirement
 from envdoctor.sources.project.steps import CondaInstall, PipInstall
 
+_BY_PIP = "uv found no solution from wheels; pip may find one by building, or on another Python"
+_ON_DEFAULTS = "its channels lack a package; conda may find it on defaults, which it adds unless told not to"
 _FIRST_WITH_A_STRICT_PIP = (3, 9)  # earlier ones often have a pip that only warns of a conflict
 # A complaint that another Python or a source build may answer, or that was cut short.
 _OF_THE_SETTING = re.compile(r"wheel|Python|python_|metadata|\.\.\.\)?$")
@@ -65,7 +67,8 @@ class Solvers(SolverFindings):
         if step.told_of:
             solver = replace(solver, snapshot=replace(solver.snapshot, driver=Driver(cuda=step.told_of)), _answers={})
         solved = solver.solve(forecast)
-        self._note(solved, step.place, is_certain=True)
+        may_be_on_defaults = solved.withdrawn and step.tool == "conda" and "nodefaults" not in step.channels
+        self._note(solved, step.place, _ON_DEFAULTS if may_be_on_defaults and DEFAULTS not in step.channels else None)
         self.has_left_conda_open |= solved.status == "unverified"
         return solved.packages if solved.status == "solved" else None
 
@@ -83,7 +86,7 @@ class Solvers(SolverFindings):
         self._note(
             replace(solved, detail=solved.detail if solved.packages else f"for Python {python}, {solved.detail}"),
             step.place,
-            is_certain=is_certain and not solved.withdrawn,
+            None if is_certain and not solved.withdrawn else _BY_PIP,
         )
         named = {name_of(spec) for spec in specs if not re.search(r"[@/]", spec)}
         frameworks = {name for name in named if self._catalog.role_of(name) is Role.FRAMEWORK}
@@ -113,13 +116,13 @@ class Solvers(SolverFindings):
         )
         return {fault.summary: fault.pins for fault in reader.faults()} if solved.packages else {}
 
-    def _note(self, solved: Solved, place: Location, is_certain: bool) -> None:
-        """uv is asked for wheels alone, and for a Python that may be a guess, so pip may still get through."""
+    def _note(self, solved: Solved, place: Location, way_through: str | None) -> None:
+        """`way_through` says how the install may work though the solver found no solution."""
         if solved.status == "unsolvable":
             self.findings.append(
                 Finding(
                     Cause.PACKAGE_CONFLICT,
-                    "error" if is_certain else "warning",
+                    "warning" if way_through else "error",
                     "The solver finds no solution",
                     (Evidence("it says", solved.detail),),
                     (
@@ -131,9 +134,8 @@ class Solvers(SolverFindings):
                     location=place,
                 )
             )
-            if not is_certain:
-                why = "uv found no solution from wheels; pip may find one by building, or on another Python"
-                self.gaps.append(NotChecked(f"whether {place} installs", why, blocks_verdict=True))
+            if way_through:
+                self.gaps.append(NotChecked(f"whether {place} installs", way_through, blocks_verdict=True))
             return
         if solved.is_doubted:
             self.gaps.append(NotChecked(f"whether {place} solves", DOUBTED))

@@ -300,3 +300,12 @@ def test_a_patch_for_which_no_channel_in_reach_had_a_solution_is_not_called_ok(m
     Path("environment.yml").write_text(file_of(["python=3.9", "pytorch=1.12.1", "cudatoolkit=11.6"]))
     plan = cli("fix", "environment.yml", *NEW_CARD, "--resolve", "--default-indexes-only", "--format", "json").json
     assert plan["patch"] and plan["verdict_after"] == "unknown"
+
+
+@needs("micromamba")
+@pytest.mark.parametrize(("channels", "verdict"), [("conda-forge", "unknown"), ("conda-forge, nodefaults", "error")])
+def test_a_package_that_conda_may_find_on_its_defaults_is_no_certain_fault(mirror, cli, channels, verdict):
+    mirror.conda("pytorch 2.5.1 cuda126_py312", "python 3.12.*")
+    Path("environment.yml").write_text(f"channels: [{channels}]\ndependencies: [python=3.12, pytorch, rare]\n")
+    result = cli("check", ".", *hardware(), "--resolve", "--default-indexes-only", "--format", "json")
+    assert result.json["verdict"] == verdict
