@@ -132,6 +132,7 @@ class KnownBug(Row):
     installer: Literal["pip", "conda"] | None = None  # where only its builds have the defect
     condas_agree_since: str | None = None  # from this release, conda's solver keeps its own builds clear of it
     beside: dict[str, str] = field(default_factory=dict)
+    or_without: bool = False  # it also holds where the package in `beside` is not installed at all
     brings_it: bool = False  # those releases ask for the package in `beside`, with no cap
     without: tuple[str, ...] = ()  # it holds only where one of these is not installed
     of_default_build: bool = False  # of what pip's default index gives; once that is installed, its files tell

@@ -28,6 +28,8 @@ def known_bugs(case: Case) -> Iterator[Finding]:
             flavours = snapshot.flavours(bug.package or "")
             package = next((each for each in flavours if satisfies(each.version, bug.versions)), package)
         beside = [other for name in bug.beside if (other := snapshot.named(name))]
+        if bug.or_without and not beside:
+            bug = replace(bug, beside={}, without=tuple(bug.beside))
         is_installed = (package or not bug.package) and len(beside) == len(bug.beside)
         if bug.without and not _lacks_one(snapshot, bug, package):
             continue

@@ -322,3 +322,10 @@ def test_only_condas_old_torch_minds_a_new_mkl(installer, found):
 
 def test_a_plugin_of_jaxs_own_release_is_no_mismatch_where_jaxlib_does_not_check():
     assert not faults(machine(packages=["jax==0.4.35", "jaxlib==0.4.34", "jax-cuda12-plugin==0.4.35"]))
+
+
+@pytest.mark.parametrize(("setuptools", "is_warned"), [(None, True), ("82.0.0", True), ("80.9.0", False)])
+def test_a_package_that_needs_an_old_setuptools_fails_without_any_too(setuptools, is_warned):
+    own = Package("imageio-ffmpeg", "0.4.7", installer="pip", location="/env/site-packages")
+    snapshot = machine(packages=[own, *([f"setuptools=={setuptools}"] if setuptools else [])])
+    assert faults(snapshot) == [("warning", "package-mismatch")] * is_warned
