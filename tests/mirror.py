@@ -7,6 +7,7 @@ import zipfile
 
 from tests.helpers import write
 
+CUPYS_PARTS = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand", "cusolver", "cusparse", "nvjitlink")
 TORCH_NEEDS = ["nvidia-cudnn-cu12==9.10.2.21"]
 
 

@@ -8,20 +8,7 @@ from tests.envfile.helpers import ADA, BLACKWELL, file_of, specs
 from tests.helpers import needs
 from tests.mirror import TORCH_NEEDS
 
-CUPYS_PARTS = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand", "cusolver", "cusparse", "nvjitlink")
 pytestmark = needs("micromamba")
-
-
-def test_pip_is_kept_from_replacing_condas_numpy(mirror, solved):
-    mirror.conda("numpy 1.26.4 h0")
-    mirror.wheel("torch 2.2.2", "numpy", *TORCH_NEEDS)
-    for wheel in (["numpy 1.26.4"], ["numpy 2.2.6"], ["addon 1.0", "images"], ["images 1.0", "numpy"]):
-        mirror.wheel(*wheel)
-    lines = ["python=3.12", "numpy=1.26"], ["torch==2.2.2", "addon"]
-    assert "Unchanged" in solved(*lines, **ADA).err
-    mirror.wheel("images 2.0", "numpy>=2")
-    result = solved(*lines, **ADA)
-    assert specs(result)[-1] == "numpy==1.26.*", result.err
 
 
 def test_pip_is_kept_from_replacing_condas_framework(mirror, solved):
@@ -63,35 +50,6 @@ def test_an_export_may_list_under_pip_what_conda_installs(env, mirror, line):
     Path("base.yml").write_text(text)
     result = env("--base", "base.yml", solve=True, **ADA)
     assert result.out == text and "Unless a conda package brings that" in result.err
-
-
-def test_a_pin_on_condas_numpy_that_pip_overrides_is_told_of(mirror, solved):
-    mirror.conda("pytorch 2.5.1 cuda126_py312", "python 3.12.*")
-    mirror.conda("numpy 1.26.4 h0")
-    for release, *requires in (
-        ("numpy 1.26.4",),
-        ("numpy 2.2.6",),
-        ("tables 1.0", "numpy"),
-        ("tables 2.0", "numpy>=2"),
-    ):
-        mirror.wheel(release, *requires)
-    assert (
-        "pip may put numpy 2.2.6 in the place"
-        in solved(["python=3.12", "pytorch=2.5.1", "numpy=1.26.4"], ["tables"], **ADA).err
-    )
-
-
-@pytest.mark.parametrize(("floor", "is_held"), [("1", True), ("2", False)])
-def test_after_a_move_condas_numpy_is_held_unless_a_pip_package_needs_more(mirror, solved, floor, is_held):
-    mirror.conda("numpy 1.26.4 h0")
-    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
-    mirror.wheel("tables 1.0", f"numpy>={floor}")
-    mirror.wheel("tables 2.0", "numpy>=2")
-    mirror.wheel("numpy 1.26.4")
-    mirror.wheel("numpy 2.2.6")
-    result = solved(["python=3.12", "numpy=1.26.4"], ["torch==2.5.1", "tables"], gpu="RTX 5090", driver="580")
-    assert ("numpy==1.26.4.*" in specs(result)) == is_held, result.err
-    assert ("pip may put numpy 2.2.6" in result.err) != is_held
 
 
 def test_pips_framework_never_replaces_one_that_a_conda_package_was_compiled_against(mirror, solved):
@@ -259,42 +217,6 @@ def test_condas_ffmpeg_is_held_to_one_that_pips_decoder_has_a_library_for(mirror
     assert "ffmpeg=8.0.1" in specs(solved(["python=3.12", "ffmpeg"], ["torch==2.9.1", "torchcodec==0.9.1"], **ADA))
 
 
-@pytest.mark.parametrize(
-    ("earlier", "wanted"), [("imaging 4.11", {"imaging==4.11", "pandas==2.0.3"}), ("imaging 3.0", {"pandas==2.2.2"})]
-)
-def test_a_pin_that_wants_numpy_2_on_the_new_python_steps_back_or_the_rest_move_on(mirror, solved, earlier, wanted):
-    for release in ("torch 2.4.1", "torch 2.7.1"):
-        mirror.wheel(release, "nvidia-cudnn-cu12")
-    for release in ("nvidia-cudnn-cu12 9.10.2.21", "numpy 1.24.4", "numpy 2.0.2", earlier):
-        mirror.wheel(release)
-    for release in ("pandas 2.0.3", "pandas 2.2.2"):
-        mirror.wheel(release, "numpy")
-    mirror.wheel("imaging 4.12", "numpy>=2; python_version >= '3.9'")
-    mirror.conda("numpy 1.24.4 h0")
-    for python in ("3.8.20", "3.9.20"):
-        mirror.conda(f"python {python} h0")
-    result = solved(["python=3.8", "numpy=1.24.4"], ["torch==2.4.1", "imaging==4.12", "pandas==2.0.3"], **BLACKWELL)
-    assert wanted <= set(specs(result)), result.err
-
-
-@pytest.mark.parametrize(("line", "wanted"), [("cupy-cuda12x", "==13.6.0"), ("cupy-cuda12x>=14", "==14.2.0")])
-def test_an_open_framework_steps_back_before_pip_replaces_condas_numpy(mirror, solved, line, wanted):
-    for release in ("numpy 1.23.5 h0", "cuda-libraries 12.9 h0"):
-        mirror.conda(release)
-    for release in ("numpy 1.23.5", "numpy 2.2.6", *(f"nvidia-{part}-cu12 12.9.1" for part in CUPYS_PARTS)):
-        mirror.wheel(release)
-    mirror.wheel("cupy-cuda12x 13.6.0", "numpy")
-    mirror.wheel("cupy-cuda12x 14.2.0", "numpy>=2", *(f"nvidia-{part}-cu12; extra == 'ctk'" for part in CUPYS_PARTS))
-    result = solved(["python=3.12", "numpy<1.24"], [line], **ADA)
-    assert any(spec.endswith(wanted) for spec in specs(result)), result.err
-
-
-@pytest.mark.parametrize(("line", "is_kept"), [("tensorflow", True), ("tensorflow==2.22.1", False)])
-def test_an_open_tensorflow_gives_way_before_a_pin_on_numpy(repair, line, is_kept):
-    result = repair(file_of(["python=3.11", "numpy=1.26"], [line], ["conda-forge"]), **ADA)
-    assert ("numpy=1.26" in specs(result)) == is_kept
-
-
 def test_so_does_a_tensorflow_that_no_line_names(mirror, solved):
     mirror.conda("numpy 1.26.4 h0")
     for release in ("numpy 1.26.4", "numpy 2.2.6"):
@@ -319,48 +241,6 @@ def test_our_library_path_keeps_pips_qt_before_condas(mirror, solved, qt, first)
     assert result.out.count("LD_LIBRARY_PATH") == 1 and f'LD_LIBRARY_PATH: "$ORIGIN/../lib{first}"' in result.out
 
 
-def test_a_helper_that_conda_may_bring_is_held_back_though_conda_gave_no_answer(mirror, env):
-    for release in ("torch 2.4.1", "torch 2.7.1"):
-        mirror.wheel(release, *TORCH_NEEDS)
-    for release in ("packaging 21.3", "packaging 26.0"):
-        mirror.wheel(release)
-    mirror.wheel("transformers 4.5.1", "packaging")
-    Path("base.yml").write_text(file_of(["python=3.9", "anaconda"], ["torch==2.4.1", "transformers==4.5.1"]))
-    assert "packaging<22" in specs(env("--base", "base.yml", solve=True, **BLACKWELL))
-
-
-@pytest.mark.parametrize(("build", "is_held"), [("py312h0_0", True), ("pyhd8ed1ab_0", False)])
-def test_numpy_is_held_for_a_compiled_package_of_condas_that_rules_the_later_out(mirror, solved, build, is_held):
-    mirror.conda("numpy 1.26.4 h0")
-    mirror.conda(f"netcdf4 1.6.5 {build}", "numpy >=1.26.4,<2.0a0")
-    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
-    for wheel in (["numpy 1.26.4"], ["numpy 2.2.6"], ["tables 1.0", "numpy"], ["tables 2.0", "numpy>=2"]):
-        mirror.wheel(*wheel)
-    result = solved(["python=3.12", "numpy<2", "netcdf4"], ["torch==2.7.1", "tables"], **ADA)
-    assert ("netcdf4 1.6.5 is built for NumPy 1" in result.err) == (specs(result)[-1] == "numpy<2") == is_held
-
-
-def test_advice_to_hold_numpy_says_what_it_costs(mirror, solved):
-    mirror.conda("numpy 1.26.4 h0")
-    mirror.wheel("torch 2.7.1", "numpy", *TORCH_NEEDS)
-    mirror.wheel("torch 2.8.0", "numpy>=2", *TORCH_NEEDS)
-    for release in ("numpy 1.26.4", "numpy 2.2.6"):
-        mirror.wheel(release)
-    assert "pip then goes back to torch 2.7.1" in solved(["python=3.12", "numpy<2"], ["torch"], **ADA).err
-
-
-def test_a_line_that_is_held_back_still_gets_a_release_whose_dependency_comes_as_source(mirror, solved):
-    mirror.conda("numpy 1.26.4 h0")
-    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
-    mirror.source("options 0.6")
-    for wheel in (["audio 1.0", "numpy>=2"], ["audio 1.1", "numpy<2", "options"], ["audio 2.0", "torch>=2.8"]):
-        mirror.wheel(*wheel)
-    for release in ("numpy 1.26.4", "numpy 2.2.6"):
-        mirror.wheel(release)
-    result = solved(["python=3.12", "numpy<2"], ["torch==2.7.1", "audio"], **ADA)
-    assert "options: pip builds" in result.err and "pip may put" not in result.err
-
-
 def test_two_qts_of_pips_beside_our_library_path_get_a_warning(mirror, solved):
     for release in ("cudatoolkit 11.2.2 h0", "cudnn 8.1.0 h0", "qt6-main 6.12.0 h0"):
         mirror.conda(release)
@@ -368,14 +248,6 @@ def test_two_qts_of_pips_beside_our_library_path_get_a_warning(mirror, solved):
         mirror.wheel(release)
     conda = ["python=3.9", "cudatoolkit=11.2", "cudnn=8.1", "qt6-main"]
     assert "keep only one" in solved(conda, ["tensorflow==2.10.1", "pyqt6-qt6", "pyside6-essentials"], **ADA).err
-
-
-def test_a_helper_that_conda_gives_to_a_python_that_cannot_read_it_is_held_back(mirror, solved):
-    for release in ("python 3.7.12 h0", "webcolors 1.13 h0", "webcolors 24.8.0 h0"):
-        mirror.conda(release)
-    mirror.conda("jupyter 1.0 h0", "webcolors")
-    mirror.wheel("torch 1.13.1", *TORCH_NEEDS)
-    assert "webcolors<24" in specs(solved(["python=3.7", "jupyter"], ["torch==1.13.1"], gpu="RTX 3060", driver="580"))
 
 
 def test_a_file_for_which_the_channels_in_reach_have_no_solution_is_not_said_to_be_well(mirror, env):
@@ -388,32 +260,3 @@ def test_a_file_for_which_the_channels_in_reach_have_no_solution_is_not_said_to_
 def test_a_borrower_that_does_not_import_its_lender_gets_the_warning_of_check(repair, release, is_warned):
     text = file_of(["python=3.12"], ["torch==2.8.0", f"ctranslate2=={release}"], ["conda-forge"])
     assert ("only if torch is imported first" in repair(text, **ADA).err) == is_warned
-
-
-def test_a_held_back_line_is_not_left_out_for_one_release_that_comes_as_source(mirror, solved):
-    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
-    mirror.source("models 1.1", requires="hub>=1")
-    for wheel in (["models 1.0", "hub"], ["models 2.0", "hub>=1"], ["hub 0.25"], ["hub 1.0"]):
-        mirror.wheel(*wheel)
-    said = solved(["python=3.12"], ["torch==2.7.1", "models", "hub<1"], **ADA).err
-    assert "Unchanged" in said and "do not resolve" not in said
-
-
-def test_a_helper_is_held_back_under_the_name_that_conda_gives_its_main_part(mirror, solved):
-    for release in ("matplotlib-base 3.10.0 h0", "matplotlib-base 3.11.2 h0"):
-        mirror.conda(release)
-    mirror.conda("arviz 0.20.0 h0", "matplotlib-base")
-    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
-    assert "matplotlib-base<3.11" in specs(solved(["python=3.12", "arviz=0.20"], ["torch==2.7.1"], **ADA))
-
-
-def test_a_build_is_passed_over_that_would_take_another_framework_far_back(mirror, solved):
-    others = [need for need in TORCH_NEEDS if "cudnn" not in need]
-    for torch, cudnn in (("2.5.1", "9.10.2.21"), ("2.7.1", "9.5.1.17"), ("2.8.0", "9.10.2.21")):
-        mirror.wheel(f"torch {torch}", *others, f"nvidia-cudnn-cu12=={cudnn}")
-    mirror.wheel("nvidia-cudnn-cu12 9.5.1.17")
-    for jax, cudnn in (("0.5.3", "9.1"), ("0.7.2", "9.8")):
-        mirror.wheel(f"jax {jax}", f"jax-cuda12-plugin=={jax}")
-        mirror.wheel(f"jax-cuda12-plugin {jax}", f"nvidia-cudnn-cu12>={cudnn}")
-    result = solved(["python=3.12"], ["torch==2.5.1", "jax[cuda12]"], **BLACKWELL)
-    assert "jax goes back to 0.5.3" in result.err and {"torch==2.8.0", "jax[cuda12]"} <= {*specs(result)}
