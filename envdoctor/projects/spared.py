@@ -24,6 +24,7 @@ def if_the_code_meets_it(
     if finding.cause is Cause.PACKAGE_MISMATCH and finding.evidence:
         package = facts.named(finding.evidence[0].what)
         why = _calls_no_operator(package, finding, contents, code, catalog) if package else None
+        why = why or (_never_names_it(package, code, catalog) if package else None)
     elif finding.cause is Cause.NO_KERNEL_FOR_GPU:
         package = facts.package(catalog.family(finding.subject or ""))
         why = _loads_it_late(package, facts, code, catalog) if package else None
@@ -48,6 +49,16 @@ def _calls_no_operator(
     if any(map(code.uses_of, profile.judging.operators)):
         return None
     return f"It still imports, and the project's own code uses nothing of {' or '.join(profile.judging.operators)}"
+
+
+def _never_names_it(package: Package, code: Code, catalog: Catalog) -> str | None:
+    """A library that does no GPU work here. Some other package may still import it."""
+    profile = catalog.identify(package.name)
+    if not (profile and profile.role is Role.LIBRARY and package.gpu_build is False):
+        return None
+    has_code = any(code.first_import(each.module) for each in catalog.with_role(Role.FRAMEWORK))
+    is_unnamed = has_code and not any(code.files_with(profile.module, "import"))
+    return f"The project's own code never imports {profile.module}" if is_unnamed else None
 
 
 def _named_with(held: Held) -> list[str]:

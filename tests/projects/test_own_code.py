@@ -299,3 +299,12 @@ def test_a_patch_adds_what_the_new_release_no_longer_brings_itself(cli, lines, c
     files = {"requirements.txt": f"{lines}\n", "run.py": f"import torchaudio\n{code}\n"}
     after = patched(cli, files).split()
     assert lines.split()[0] not in after and ("soundfile" in after) == is_added
+
+
+@pytest.mark.parametrize(("code", "severity"), [("", "warning"), ("def see():\n    import cv2\n", "error")])
+def test_a_broken_library_that_the_code_never_imports_is_a_warning(check, code, severity):
+    files = {
+        "requirements.txt": "torch==2.8.0\nnumpy==2.2.6\nopencv-python==4.9.0.80\n",
+        "a.py": f"import torch\n{code}",
+    }
+    assert check(files, path=".").faults == [(severity, "package-mismatch")]
