@@ -267,6 +267,7 @@ class Trait(TextEnum):
     EXTRA_BRINGS_PLUGIN = "extra-brings-plugin"  # of the same release
     BRINGS_CUDA_PYTHON = "brings-cuda-python"  # its Linux wheels depend on NVIDIA's Python bindings
     REFUSES_NEWER_PARTS = "refuses-newer-parts"  # on import
+    LEAVES_PLUGIN_OPEN = "leaves-plugin-open"  # its extra takes the newest plugin
     LEAVES_PARTS_OPEN = "leaves-parts-open"  # it does not ask for them, so another package brings the newest
     PARTS_WITHDRAWN = "parts-withdrawn"  # from the default index
     ASSEMBLES_WITH_TOOLKIT = "assembles-with-toolkit"  # it runs whichever ptxas it finds

@@ -291,3 +291,9 @@ def test_a_helper_that_only_a_pinned_package_brings_is_foreseen(check, lines, py
 def test_an_old_packaging_comes_with_a_setuptools_that_can_build_beside_it(cli):
     files = {"requirements.txt": "torch==1.7.0\ntransformers==4.3.1\n", ".python-version": "3.8"}
     assert {"packaging<22", "setuptools<71"} <= {*patched(cli, files, *hardware("GTX 1080")).split()}
+
+
+@pytest.mark.parametrize(("release", "plugins"), [("8.2.0", ["openmm-cuda-12==8.2.0"]), ("8.6.1", [])])
+def test_a_plugin_that_an_extra_leaves_open_is_held_to_its_release(cli, release, plugins):
+    after = patched(cli, {"requirements.txt": f"torch==2.6.0\nopenmm[cuda12]=={release}\n"}, *hardware())
+    assert [line for line in after.split() if line.startswith("openmm-")] == plugins

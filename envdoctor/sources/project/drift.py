@@ -47,6 +47,7 @@ class Drift:
 
     def findings(self) -> Iterator[Finding]:
         yield from self._of_parts()
+        yield from self._of_plugins()
         yield from self._of_helpers()
         yield from self.of_condas_helpers()
 
@@ -70,6 +71,25 @@ class Drift:
                     subject=part,
                     location=held.word.place,
                 )
+
+    def _of_plugins(self) -> Iterator[Finding]:
+        for name, held in self.contents.held.items():
+            profile, own = self.matrix.catalog.identify(name), requirement_of(held.line) if held.line else None
+            if not (profile and own and own.exact and profile.trait(Trait.LEAVES_PLUGIN_OPEN, own.exact)):
+                continue
+            cudas = (extra.removeprefix("cuda") for extra in own.extras if re.fullmatch(r"cuda\d+", extra))
+            for plugin in (profile.identity.plugins[0].replace("*", cuda) for cuda in cudas):
+                if plugin not in self._lines:
+                    pin = f"{plugin}=={own.exact}"
+                    yield Finding(
+                        Cause.PACKAGE_MISMATCH,
+                        "warning",
+                        f"{name} {own.exact} cannot load the newest {plugin}, which its extra brings, so it gets no CUDA",
+                        (Evidence(name, own.exact, str(held.word.place)),),
+                        (Remedy(f"Ask for {pin}", "opt-in", change=Change("pip", (pin,))),),
+                        subject=plugin,
+                        location=held.word.place,
+                    )
 
     def _is_made_for_a_framework(self, helper: str) -> bool:
         return not WheelPythons(helper, self.matrix).is_compiled
