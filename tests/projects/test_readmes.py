@@ -205,3 +205,11 @@ def test_its_command_for_cudas_libraries_goes_with_the_projects_own(check, comma
     readme = f"conda create -n model python=3.9\n{commands}\npip install -r requirements.txt\n"
     result = check({"README.md": readme, "requirements.txt": "tensorflow==2.10.0\nnumpy<2\n"}, path=".", gpu="RTX 3060")
     assert [cause for _, cause in result.faults] == causes
+
+
+@pytest.mark.parametrize(("between", "release"), [("", "1.21.0"), ("# or else\n", "1.22.0")])
+def test_the_commands_on_the_next_lines_are_further_steps(check, between, release):
+    further = "pip uninstall onnxruntime-gpu\npip install onnxruntime-gpu==1.21.0\n"
+    readme = f"pip install -r requirements.txt\n\npip install torch==2.8.0\n{between}{further}"
+    result = check({"README.md": readme, "requirements.txt": "onnxruntime-gpu==1.22.0\n"}, path=".")
+    assert builds(result)["onnxruntime-gpu"][0] == release

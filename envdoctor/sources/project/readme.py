@@ -39,12 +39,14 @@ def _installs_a_framework(command: str, catalog: Catalog) -> bool:
     return any(profile.is_main_framework for profile in filter(None, map(catalog.identify, names)))
 
 
+def _is_for_us(found: re.Match[str]) -> bool:
+    command = found[1].partition(" #")[0]
+    return not (_FOR_OTHER_HARDWARE.search(command) or _TO_BE_FILLED_IN.search(command))
+
+
 def _commands(text: str) -> Iterator[tuple[re.Match[str], str]]:
     """Each with its words, less a comment."""
-    for found in _COMMAND.finditer(text):
-        command = found[1].partition(" #")[0]
-        if not (_FOR_OTHER_HARDWARE.search(command) or _TO_BE_FILLED_IN.search(command)):
-            yield found, command
+    return ((found, found[1].partition(" #")[0]) for found in _COMMAND.finditer(text) if _is_for_us(found))
 
 
 def _of_frameworks(text: str, catalog: Catalog) -> Iterator[re.Match[str]]:
@@ -60,6 +62,17 @@ def _of_libraries(text: str, catalog: Catalog) -> list[re.Match[str]]:
     ]
     names = [name for _, own in bringing for name in own]
     return [found for found, _ in bringing[:_MOST_COMMANDS]] if len(names) == len(set(names)) else []
+
+
+def _right_after(found: re.Match[str], catalog: Catalog) -> Iterator[re.Match[str]]:
+    """The commands on the very next lines are further steps, until one is another way to install the framework."""
+    text, command = found.string, found
+    while text.startswith("\n", command.end()):
+        start = command.end() + 1
+        following = _REMOVAL.match(text, start) or _COMMAND.match(text, start)
+        if not (following and _is_for_us(following)) or _installs_a_framework(following[1], catalog):
+            return
+        yield (command := following)
 
 
 def _line_of(found: re.Match[str]) -> int:
@@ -108,8 +121,10 @@ def read_readme(context: Context, path: str) -> list[Setup]:
         shell = Shell(Workbench(context, bases=context.tree.upwards(folder_of(path))))
         created = _environment_before(found, context, path)
         removals = _REMOVAL.finditer(text, max(found.start() - _NEAR, 0), found.start())
-        for command in sorted({*created, *removals, *libraries, found, *own}, key=re.Match.start):
-            _run(shell, path, command)
+        further = islice(_right_after(found, context.catalog), _MOST_COMMANDS)
+        by_place = {each.start(1): each for each in (*created, *removals, *libraries, found, *further, *own)}
+        for place in sorted(by_place):
+            _run(shell, path, by_place[place])
         pythons = [f"=={python}.*" for python in NEW_ENVIRONMENT.findall(text, 0, found.start()) if not created]
         steps, is_optional = tuple(shell.bench.steps), bool(setups)
         setups.append(Setup(path, steps, f"line {_line_of(found)}", is_optional, pythons="".join(pythons[-1:])))
