@@ -17,6 +17,7 @@ from envdoctor.projects.judging import Examiner, Judged, Reading
 from envdoctor.projects.own_code import imported_unnamed
 from envdoctor.projects.weighing import beside_the_readme, deciding, distinct, is_incidental
 from envdoctor.sources.project.discovery import Found, discover
+from envdoctor.sources.project.install_stops import is_a_stop
 from envdoctor.sources.project.kinds import Kind, kind_of
 from envdoctor.sources.project.steps import PipInstall, Setup
 from envdoctor.sources.project.tree import Tree, folder_of, root_of, tidy
@@ -136,7 +137,8 @@ def describe(each: Judged) -> str:
     report = each.report
     faults = [finding.summary for finding in report.findings if finding.severity == "error"]
     faults += [f"not checked: {gap.what}" for gap in report.not_checked if gap.blocks_verdict and report.facts.gpus]
-    faults += [finding.summary for finding in report.findings if finding.severity == "warning"]
+    warnings = (finding for finding in report.findings if finding.severity == "warning")
+    faults += [finding.summary for finding in sorted(warnings, key=lambda finding: not is_a_stop(finding))]
     frameworks = (package for package in report.facts.packages if package.role is Role.FRAMEWORK)
     builds = [
         p.label + (f" (CUDA {p.cuda})" if p.cuda else " (no CUDA)" if p.gpu_build is False else "") for p in frameworks

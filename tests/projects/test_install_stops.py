@@ -107,3 +107,8 @@ def test_an_unknown_image_in_a_subfolder_does_not_hide_a_stop(check):
 def test_an_open_jax_on_a_python_from_before_its_wheels_is_not_taken_for_the_newest(check):
     result = check({"requirements.txt": "jax>=0.2.12\njaxlib>=0.1.65\n", ".python-version": "3.7"})
     assert stops(result) == ["The default index no longer has any jaxlib for Python 3.7"] and "0.12" not in result.out
+
+
+def test_it_leads_in_the_list_of_ways(check):
+    (setup,) = check({"requirements.txt": "tensorflow-gpu==2.3.0rc0"}).json["setups"]
+    assert "pre-release" in setup["summary"]
