@@ -47,6 +47,13 @@ def _start(command: Sequence[str], outlets: Sequence[Direct | Relay]) -> subproc
         raise InputError(f"cannot run {command[0]}: {reason(error)}") from None
 
 
+def _wait_for(job: subprocess.Popen[bytes]) -> int:
+    """In short waits, since a signal that the system hands to another thread does not end a long one."""
+    while True:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return job.wait(timeout=1)
+
+
 def run_job(command: Sequence[str]) -> Finished:
     outlets, sampler = open_outlets(), Sampler()
     relays = [outlet for outlet in outlets if isinstance(outlet, Relay)]
@@ -60,7 +67,7 @@ def run_job(command: Sequence[str]) -> Finished:
             relay.start()
         with contextlib.suppress(Exception):
             sampler.start(job.pid)
-        status = job.wait()
+        status = _wait_for(job)
         with contextlib.suppress(Exception):
             sampler.stop()
     finally:

@@ -188,3 +188,13 @@ def test_output_sent_to_a_file_is_diagnosed_without_what_was_there_before():
         done = subprocess.run([*RUN, sys.executable, "-c", code], stdout=log, stderr=subprocess.PIPE, timeout=300)
     assert done.returncode == 5 and b"[watchdog-timeout]" in done.stderr and b"out-of-memory" not in done.stderr
     assert len(Path("log").read_text().splitlines()) == 2
+
+
+@linux_only
+def test_a_signal_arrives_though_the_system_hands_it_to_another_thread(python):
+    with session([*python, COUNTS_SIGNALS], on_terminal=False) as (leader, output):
+        read(output, until=b"\n")
+        time.sleep(0.5)  # until the main thread waits for the job
+        os.kill(max(thread.id for thread in psutil.Process(leader.pid).threads()), signal.SIGTERM)
+        assert b"saved" in read(output)
+    assert leader.returncode == 41
