@@ -19,6 +19,7 @@ def stops(result):
         ({"Dockerfile": f"{IMAGE}RUN uv pip install {TORCH}"}, "no virtual environment"),
         ({"Dockerfile": f"{IMAGE}RUN pip install {TORCH} PyYAML==5.4.1"}, "Cython 3"),
         ({"requirements.txt": f"{TORCH}\nsklearn"}, "placeholder"),
+        ({"requirements.txt": f"{TORCH}\nav==8.0.3"}, "av==8.0.3 does not install"),
         ({"requirements.txt": f"{TORCH}\ncupy>=5"}, "cupy only as source"),
         ({"requirements.txt": "tensorflow-gpu==2.3.0rc0"}, "pre-release"),
         ({"requirements.txt": f"{TORCH}\njax==0.4.8\njaxlib==0.4.7"}, "no longer has jaxlib 0.4.7"),
