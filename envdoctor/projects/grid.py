@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from envdoctor.matrix.catalog import UNLISTED
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Finding, Report
+from envdoctor.model.requirement import name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.text_enum import TextEnum
@@ -119,7 +121,7 @@ def _grid(part: Part, examiner: Examiner) -> Grid | None:
     matrix = examiner.matrix
     drivers = tuple(map(str, dict.fromkeys((*_BRANCHES, matrix.levels[-1].branch))))
     rows, fault, files, warnings = {}, None, dict[str, None](), dict[object, str]()
-    takes_a_choice = False
+    takes_a_choice, unjudged = False, dict[str, None]()
     for name, card in GENERATIONS.items():
         cells = []
         for driver in drivers:
@@ -137,12 +139,14 @@ def _grid(part: Part, examiner: Examiner) -> Grid | None:
             for warning in _warnings(report) if cells[-1] is Cell.WARNED else ():
                 warnings.setdefault((warning.cause, warning.subject), warning.summary)
             files |= dict.fromkeys(each.setup.file for each in survey.setups if _says_something_of_cards(each))
+            gaps = (gap for each in survey.deciding for gap in each.contents.gaps if gap.why == UNLISTED)
+            unjudged |= dict.fromkeys(name_of(gap.what) for gap in gaps)
             fails = any(each.report.count("error") for each in survey.setups)
             takes_a_choice |= fails and cells[-1] is not Cell.FAILS
             fault = report.findings[0].summary if name == "Ampere" and report.findings else fault
         rows[name] = tuple(cells)
     choice = ", each with the file, extra or service that suits it" if takes_a_choice else ""
-    summary = _summary(rows, drivers, choice)
+    summary = _summary(rows, drivers, choice) + (f"; not checked: {', '.join(unjudged)}" if unjudged else "")
     grid = Grid(tuple(files), examiner.platform, drivers, rows, summary, warnings=tuple(warnings.values()))
     return replace(grid, fault=fault) if grid.verdict == "error" else grid
 

@@ -73,5 +73,11 @@ def test_a_cell_with_a_warning_is_marked_and_the_warning_is_given(cli):
 
 def test_a_card_that_the_pinned_compiler_does_not_know_is_not_said_to_run(cli):
     write(".", {"requirements.txt": "jax[cuda12]==0.4.33\nnvidia-cuda-nvcc-cu12<=12.2\n"})
-    (grid,) = cli("check", ".", "--all-gpus", "--format", "json").json["grids"]
+    (grid,) = cli("check", ".", "--all-gpus", "--platform", "linux-64", "--format", "json").json["grids"]
     assert not {"yes", "yes*"} & {*grid["rows"]["RTX 50"]} and "yes" in grid["rows"]["Ada"]
+
+
+def test_the_sentence_names_the_gpu_packages_that_were_not_judged(cli):
+    write(".", {"requirements.txt": "torch==2.8.0\nkernels\n"})
+    (grid,) = cli("check", ".", "--all-gpus", "--platform", "linux-64", "--format", "json").json["grids"]
+    assert grid["summary"].endswith("; not checked: kernels")
