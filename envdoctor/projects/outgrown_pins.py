@@ -15,6 +15,7 @@ from envdoctor.projects.judging import Judged, SolverFindings
 from envdoctor.projects.pip_additions import Additions
 from envdoctor.projects.rewriting import Rewriting, is_script
 from envdoctor.sources.project.pip_lines import PipLines, requirement_of, spec_of
+from envdoctor.sources.project.requirements import NO_SUCH_FOLDER
 from envdoctor.sources.project.steps import PipInstall
 from envdoctor.sources.project.tree import repository_name
 
@@ -82,3 +83,8 @@ def from_an_address(before: Judged, after: Judged, catalog: Catalog) -> list[str
     steps = (step for step in after.setup.steps if isinstance(step, PipInstall) and step.with_dependencies)
     addresses = (word.text for step in steps for word, folder in step.projects if "://" in word.text and not folder)
     return list(dict.fromkeys(repository_name(re.sub(r"(?<=\w)(\.git)?[@#][^/]*$", "", each)) for each in addresses))
+
+
+def is_moved_beside_an_unread_install(before: Judged, after: Judged) -> bool:
+    """An image's own project, say, whose lines may replace or refuse the new release."""
+    return bool(_moved(before, after)) and any(gap.why == NO_SUCH_FOLDER for gap in after.contents.gaps)

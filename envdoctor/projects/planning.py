@@ -19,7 +19,11 @@ from envdoctor.projects.judging import DOUBTED, Examiner, Judged, overruled_read
 from envdoctor.projects.lifting import unseen_on_a_later_python
 from envdoctor.projects.lock_commands import only_locks_again
 from envdoctor.projects.lock_trial import LOCKED_BY, manifest_of
-from envdoctor.projects.outgrown_pins import from_an_address, named_for_a_moved_framework
+from envdoctor.projects.outgrown_pins import (
+    from_an_address,
+    is_moved_beside_an_unread_install,
+    named_for_a_moved_framework,
+)
 from envdoctor.projects.own_code import left_to_its_authors
 from envdoctor.projects.patching import Patcher, as_remedy, is_worth_a_patch
 from envdoctor.projects.survey import Survey, read_part, report_of
@@ -180,6 +184,8 @@ def _unseen(before: Survey, after: Survey, examiner: Examiner) -> Iterator[str]:
     for each in (each for each in after.deciding if each.label in earlier):
         if names := from_an_address(earlier[each.label], each, matrix.catalog):
             yield f"Not checked: whether the new release is admitted by what comes from an address: {', '.join(names[:_MOST_NAMED])}."
+        if is_moved_beside_an_unread_install(earlier[each.label], each):
+            yield f"Not checked: whether the new release goes with the folder that {each.label} installs."
         if examiner.resolver:
             continue
         if names := unseen_on_a_later_python(earlier[each.label], each, matrix):

@@ -329,3 +329,10 @@ def test_a_patch_promises_nothing_of_a_package_from_an_address_that_may_hold_the
     write(".", {"requirements.txt": f"torch<2.7\n{more}\n"})
     assert cli("fix", ".", *NEW_CARD, "--format", "json").json["verdict_after"] == verdict
     assert ("an address: voice." in " ".join(cli("fix", ".", *NEW_CARD).out.split())) == bool(more)
+
+
+def test_a_patch_promises_nothing_of_an_image_that_installs_what_could_not_be_read(cli):
+    clone = "git clone https://example.invalid/a/other.git && cd other && pip install -e ."
+    write(".", {"Dockerfile": f"FROM pytorch/pytorch:2.4.0-cuda12.4-cudnn9-devel\nRUN {clone}\n"})
+    plan = cli("fix", ".", *NEW_CARD, "--format", "json").json
+    assert plan["patch"] and plan["verdict_after"] == "unknown"

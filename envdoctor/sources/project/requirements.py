@@ -24,6 +24,7 @@ _PLAIN = re.compile(r"[A-Za-z][\w.-]*([<>=~]=\d+(\.\d+)*)?")
 _NO_NAMED_PACKAGE = re.compile(r"^[-.]|[/\\@\0]|\.(whl|zip|gz)\b")
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 NOT_THERE = "it is not in the project as the install would find it, or a command edits it first"
+NO_SUCH_FOLDER = "that folder is not in the project"
 _NOT_RUN = "its setup.py works that out as a program, and none is run"
 _NOT_FETCHED = "that folder is empty, and pip stops there; `git submodule update --init --recursive` may fill it"
 _INDEXES = ("-i", "--index-url", "--default-index", "--index", "--extra-index-url")
@@ -48,7 +49,7 @@ def _is_unreadable(text: str) -> bool:
 
 def _why_unread(tree: Tree, folder: str | None) -> str:
     if folder is None:
-        return "that folder is not in the project"
+        return NO_SUCH_FOLDER
     return _NOT_FETCHED if tree.is_empty(folder) else _NOT_RUN
 
 
