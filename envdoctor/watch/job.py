@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -49,9 +50,12 @@ def _start(command: Sequence[str], outlets: Sequence[Direct | Relay]) -> subproc
 
 def _wait_for(job: subprocess.Popen[bytes]) -> int:
     """In short waits, since a signal that the system hands to another thread does not end a long one."""
-    while True:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            return job.wait(timeout=1)
+    waiter = threading.Thread(target=job.wait, daemon=True)  # `wait` with a timeout would poll
+    with contextlib.suppress(RuntimeError):  # a limit on threads
+        waiter.start()
+    while waiter.is_alive():
+        waiter.join(timeout=1)
+    return job.wait()
 
 
 def run_job(command: Sequence[str]) -> Finished:
