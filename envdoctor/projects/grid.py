@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from envdoctor.matrix.catalog import UNLISTED
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Finding, Report
-from envdoctor.model.requirement import name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.text_enum import TextEnum
@@ -139,8 +137,7 @@ def _grid(part: Part, examiner: Examiner) -> Grid | None:
             for warning in _warnings(report) if cells[-1] is Cell.WARNED else ():
                 warnings.setdefault((warning.cause, warning.subject), warning.summary)
             files |= dict.fromkeys(each.setup.file for each in survey.setups if _says_something_of_cards(each))
-            gaps = (gap for each in survey.deciding for gap in each.contents.gaps if gap.why == UNLISTED)
-            unjudged |= dict.fromkeys(name_of(gap.what) for gap in gaps)
+            unjudged |= dict.fromkeys(name for each in survey.deciding for name in each.contents.unlisted)
             fails = any(each.report.count("error") for each in survey.setups)
             takes_a_choice |= fails and cells[-1] is not Cell.FAILS
             fault = report.findings[0].summary if name == "Ampere" and report.findings else fault

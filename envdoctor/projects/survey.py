@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from envdoctor.files import InputError
-from envdoctor.matrix.catalog import UNLISTED, Catalog
+from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.findings import BEST_TO_WORST, SEVERITIES, Finding, Report, SetupVerdict
 from envdoctor.model.provenance import Origin
-from envdoctor.model.requirement import name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import NotChecked, Snapshot
 from envdoctor.projects.judging import Examiner, Judged, Reading
@@ -147,7 +146,7 @@ def describe(each: Judged) -> str:
     if faults and is_incidental(each) and report.count("error"):
         return f"{faults[0]}. That comes only as a dependency, so a suitable build that is installed first would stay"
     installed = ", ".join(builds) or (container.image if container else "no GPU framework")
-    unlisted = [name_of(gap.what) for gap in each.contents.gaps if gap.why == UNLISTED and each.setup.is_optional]
+    unlisted = each.contents.unlisted if each.setup.is_optional else []
     return next(iter(faults), installed + (f"; not checked: {', '.join(unlisted)}" if unlisted else ""))
 
 

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from envdoctor.matrix.catalog import UNLISTED
 from envdoctor.model.containers import Compilation
+from envdoctor.model.requirement import name_of
 from envdoctor.model.snapshot import Library, Package
 from envdoctor.sources.declared import Forecast
 from envdoctor.sources.project.images import Image
@@ -66,6 +68,11 @@ class Contents:
     @property
     def packages(self) -> list[Package]:
         return [each.package for each in self.held.values()]
+
+    @property
+    def unlisted(self) -> list[str]:
+        """The GPU packages that the matrix cannot judge."""
+        return [name_of(gap.what) for gap in self.gaps if gap.why == UNLISTED]
 
     def put(self, held: Held) -> None:
         self.held[held.package.name] = replace(held, package=replace(held.package, source=str(held.word.place)))
