@@ -61,16 +61,8 @@ class Drift:
                 continue
             part, users = profile.identity.parts[0], named & {n for bug in profile.rows(KnownBug) for n in bug.beside}
             if part not in {*named, *self.contents.held} and any(map(self._is_made_for_a_framework, users)):
-                pin = f"{part}<={version}"
-                yield Finding(
-                    Cause.PACKAGE_MISMATCH,
-                    "warning",
-                    f"{held.package.label} refuses a later {part} on import, and no line holds that back",
-                    (Evidence(name, version or "", str(held.word.place)),),
-                    (Remedy(f"Ask for {pin}", "opt-in", change=Change("pip", (pin,))),),
-                    subject=part,
-                    location=held.word.place,
-                )
+                summary = f"{held.package.label} refuses a later {part} on import, and no line holds that back"
+                yield _left_open(summary, held, version or "", part, f"<={version}")
 
     def _of_plugins(self) -> Iterator[Finding]:
         for name, held in self.contents.held.items():
@@ -80,16 +72,8 @@ class Drift:
             cudas = (extra.removeprefix("cuda") for extra in own.extras if re.fullmatch(r"cuda\d+", extra))
             for plugin in (profile.identity.plugins[0].replace("*", cuda) for cuda in cudas):
                 if plugin not in self._lines:
-                    pin = f"{plugin}=={own.exact}"
-                    yield Finding(
-                        Cause.PACKAGE_MISMATCH,
-                        "warning",
-                        f"{name} {own.exact} cannot load the newest {plugin}, which its extra brings, so it gets no CUDA",
-                        (Evidence(name, own.exact, str(held.word.place)),),
-                        (Remedy(f"Ask for {pin}", "opt-in", change=Change("pip", (pin,))),),
-                        subject=plugin,
-                        location=held.word.place,
-                    )
+                    summary = f"{name} {own.exact} cannot load the newest {plugin}, which its extra brings, so it gets no CUDA"
+                    yield _left_open(summary, held, own.exact, plugin, f"=={own.exact}")
 
     def _is_made_for_a_framework(self, helper: str) -> bool:
         return not WheelPythons(helper, self.matrix).is_compiled
@@ -276,6 +260,20 @@ class Drift:
             subject=bug.id,
             location=line.spec.place if line else held.word.place,
         )
+
+
+def _left_open(summary: str, owner: Held, version: str, part: str, specifier: str) -> Finding:
+    """A part or plugin of its owner's release, which no line holds to that."""
+    pin = part + specifier
+    return Finding(
+        Cause.PACKAGE_MISMATCH,
+        "warning",
+        summary,
+        (Evidence(owner.package.name, version, str(owner.word.place)),),
+        (Remedy(f"Ask for {pin}", "opt-in", change=Change("pip", (pin,))),),
+        subject=part,
+        location=owner.word.place,
+    )
 
 
 def _as_shown(held: Held) -> str:
