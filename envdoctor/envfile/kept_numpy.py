@@ -86,7 +86,8 @@ class KeptNumpy:
 
     def _how_to_hold(self, holding: Solved, solved: Solved) -> str:
         frameworks = (each for each in holding.packages if self.pip.catalog.role_of(each.name) is Role.FRAMEWORK)
-        earlier = [each.label for each in frameworks if each.label not in _but_numpy(solved)]
+        as_solved = _but_numpy(solved)
+        earlier = [each.label for each in frameworks if each.label not in as_solved]
         cost = f"; pip then goes back to {' and '.join(earlier)}" if earlier else ""
         return f" To hold it, repeat that pin under pip{cost}."
 
@@ -117,10 +118,12 @@ class KeptNumpy:
     def _harm_to_condas(self, numpy: Package, solved: Solved) -> str | None:
         """A compiled package of conda's that rules NumPy 2 out fails on import beside it."""
         conda, by_pip = self.parts.get(Section.CONDA), {each.name: numbers(each.version) for each in solved.packages}
-        for package in conda.packages if conda else ():
+        if conda is None:
+            return None
+        for package in conda.packages:
             stays = by_pip.get(package.name, numbers(package.version)) == numbers(package.version)
             is_compiled = re.match(r"(np\d+)?py3\d", package.build or "")
-            needs = map(Requirement.parse_or_none, conda.depends.get(package.name, ()) if conda else ())
+            needs = map(Requirement.parse_or_none, conda.depends.get(package.name, ()))
             if stays and is_compiled and any(n and n.name == _NUMPY and not n.accepts(numpy.version) for n in needs):
                 return f"conda's {package.label} is built for NumPy 1"
         return None

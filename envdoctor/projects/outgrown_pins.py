@@ -77,7 +77,8 @@ def named_for_a_moved_framework(before: Judged, after: Judged, matrix: Matrix) -
 
 def from_an_address(before: Judged, after: Judged, catalog: Catalog) -> list[str]:
     """They may well pin the release that their project did, and neither the matrix nor a solver reads them."""
-    held = (each for name, each in before.contents.held.items() if catalog.family(name) in _moved(before, after))
+    moved = _moved(before, after)
+    held = (each for name, each in before.contents.held.items() if catalog.family(name) in moved)
     if not any(each.line and (own := requirement_of(each.line)) and own.is_capped for each in held):
         return []
     steps = (step for step in after.setup.steps if isinstance(step, PipInstall) and step.with_dependencies)
