@@ -81,6 +81,7 @@ def command(
         from envdoctor.projects.patching import SECONDS_FOR_SOLVERS
 
         matrix = Matrix()
+        # uv stops a little after the patcher gives up, so that no patch rests on an answer that was cut short.
         resolver = solvers(matrix, default_indexes_only, SECONDS_FOR_SOLVERS + 2) if resolve else None
         examiner = examiner_for(target, matrix, policy, resolver)
         examiner = replace(examiner, may_use_own_indexes=not no_torch_index)

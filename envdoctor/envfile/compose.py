@@ -150,16 +150,14 @@ class Composer:
         for candidate in order:
             if flawed and not self._may_be_better(candidate, flawed[0]):
                 continue
-            untried = " ".join(f"{name}=={new.version}" for name, new in candidate.frameworks.items())
+            releases = " ".join(f"{name}=={new.version}" for name, new in candidate.frameworks.items())
             if flawed and time.monotonic() - started >= _SECONDS_FOR_A_BETTER_ONE:
-                if untried in tried:
+                if releases in tried:
                     continue
-                advice = (
-                    f"The search for a better build ran out of time. Next would be: envdoctor env {untried} --base FILE"
-                )
+                advice = f"The search for a better build ran out of time. Next would be: envdoctor env {releases} --base FILE"
                 flawed[0].warnings.append(for_the_same_hardware(advice, self.assessor.snapshot))
                 break
-            tried.add(untried)
+            tried.add(releases)
             lines = (line.partition(" @ ")[0] for line in (*candidate.conda, *candidate.pip, *others))
             self.say("Trying " + " ".join(islice(lines, 4)))
             try:

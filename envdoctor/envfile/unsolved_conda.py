@@ -14,8 +14,8 @@ from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
 from envdoctor.sources.declared import FORGE, SELECTORS, Forecast
 
-# Where conda's part is only predicted, nothing tells which release of these it has already brought.
 NOT_ON_FORGE = "conda-forge has no"
+# Where conda's part is only predicted, nothing tells which release of these it has already brought.
 OFTEN_FROM_CONDA = ("numpy", "scipy", "setuptools", "protobuf", "h5py", "mkl", "pillow", "packaging", "requests")
 # conda-forge builds a framework and its companions against the newest of these, or of the libraries under them.
 _SHARING_LIBRARIES = re.compile(
