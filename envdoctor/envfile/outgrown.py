@@ -16,6 +16,7 @@ from envdoctor.envfile.faults import Fault, Verdict
 from envdoctor.envfile.package_code import Reading, Reliance, is_readable, reading_of
 from envdoctor.envfile.pip_solver import PipSolver
 from envdoctor.envfile.solving import Solved
+from envdoctor.envfile.undeclared_imports import undeclared_imports
 from envdoctor.envfile.uv import Release
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.package_rows import Removal
@@ -53,6 +54,7 @@ class Outgrown:
     matrix: Matrix
     solve_conda: Callable[[Draft], Solved]
     judge: Callable[[Sequence[Package]], Verdict]
+    is_all_solved: bool = False
 
     @property
     def _python(self) -> str:
@@ -126,9 +128,18 @@ class Outgrown:
         readings = self._read()
         if faults := list(self._of_listed_names(readings)):
             return faults
+        if faults := list(self._of_undeclared_imports(readings)):
+            return faults
         readings |= dict.fromkeys(self._pure_frameworks(readings.values()), Reading([], frozenset()))
         works_with = partial(self._works_with, may_build=True)
         return list(BrokenImports(self.draft, readings, self.verdict, self.pip, works_with).faults())
+
+    def _of_undeclared_imports(self, readings: Mapping[Release, Reading]) -> Iterator[Fault]:
+        """Only where the solvers have shown all that gets installed. An export lists what its author could do with."""
+        is_unseen = set(self.solved.left_out) - {each.name for each in self.solved.built}
+        if self.is_all_solved and not (is_unseen or self.draft.is_export):
+            installed = (*self.by_conda, *self.solved.packages, *self.solved.built)
+            yield from (each for each in undeclared_imports(readings, installed) if self._works_with(each.pins[0]))
 
     def _pure_frameworks(self, readings: Iterable[Reading]) -> Iterator[Release]:
         """Those that are imported at once, and keep their compiled part in another package."""

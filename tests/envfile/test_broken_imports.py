@@ -119,3 +119,22 @@ def test_a_name_that_a_pure_framework_lacks_gets_a_warning(mirror, solved):
     mirror.wheel("converter 1.0", "jax", files={"converter/__init__.py": "from jax.export import shapes"})
     said = solved(["python=3.12"], ["torch==2.7.1", "converter==1.0"], **ADA).err
     assert "imports jax.export.shapes, which jax 0.4.38 lacks, so its import will fail" in said
+
+
+@with_solvers
+@pytest.mark.parametrize(
+    ("code", "lines", "added"),
+    [
+        ("import yaml", [], ["pyyaml"]),
+        ("import yaml", ["settings"], []),
+        ("try:\n import yaml\nexcept ImportError:\n pass", [], []),
+        ("def load():\n import yaml", [], []),
+    ],
+)
+def test_a_well_known_import_that_nothing_brings_gets_a_line(mirror, solved, code, lines, added):
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    mirror.wheel("pyyaml 6.0")
+    mirror.wheel("settings 1.0", "pyyaml")
+    mirror.wheel("jets 1.4", files={"jets/__init__.py": code})
+    own = ["torch==2.7.1", *lines, "jets==1.4"]
+    assert specs(solved(["python=3.12"], own, **ADA))[2:] == [*own, *added]

@@ -1,0 +1,35 @@
+"""A pip package that imports a well-known one without asking for it, in an environment to which nothing else brings it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from envdoctor.envfile.document import Section
+from envdoctor.envfile.faults import Fault
+from envdoctor.envfile.package_code import Reading
+from envdoctor.envfile.uv import Release
+from envdoctor.model.snapshot import Package
+from envdoctor.model.versions import short
+
+_CALLED_LIKE_THEIR_MODULE = (
+    "click", "einops", "h5py", "imageio", "ipython", "joblib", "matplotlib", "networkx", "numpy", "packaging", "pandas",
+    "psutil", "pytz", "requests", "scipy", "six", "tf-keras", "tqdm", "typing-extensions",
+)  # fmt: skip
+_BY_MODULE = {name: name for name in _CALLED_LIKE_THEIR_MODULE}
+_BY_MODULE |= {"pil": "pillow", "skimage": "scikit-image", "sklearn": "scikit-learn", "yaml": "pyyaml"}
+_OF_ONE_SERIES = {"tf-keras": "tensorflow"}  # left open, it would have pip move that
+
+
+def undeclared_imports(readings: Mapping[Release, Reading], installed: Sequence[Package]) -> Iterator[Fault]:
+    """A package whose name starts alike, as `matplotlib-base` or `pillow-simd`, counts as there."""
+    versions, seen = {package.name: package.version for package in installed}, set[str]()
+    for release, reading in readings.items():
+        for module in sorted(reading.imports & _BY_MODULE.keys() - seen):
+            name = _BY_MODULE[module]
+            if any(other == name or other.startswith(f"{name}-") for other in versions):
+                continue
+            seen.add(module)
+            series = short(versions.get(_OF_ONE_SERIES.get(name, "")))
+            line = f"{name}=={series}.*" if series else name
+            summary = f"{release.name} {release.version} imports {name}, and nothing brings that"
+            yield Fault(summary, pins=(line,), section=Section.PIP, stands_alone=True)
