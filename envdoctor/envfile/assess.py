@@ -32,6 +32,7 @@ from envdoctor.envfile.uninstallable import (
     compiled_for_want_of_a_wheel,
     no_longer_built,
     not_on_the_index,
+    shut_in_one_index,
 )
 from envdoctor.envfile.unseen_helpers import UnseenHelpers
 from envdoctor.envfile.unsolved_conda import OFTEN_FROM_CONDA, UnsolvedConda
@@ -158,6 +159,7 @@ class Assessor:
         yield from pip_release.too_new(draft, parts, verdict)
         yield from pip_release.too_old(draft)
         yield from unsuitable_extras(draft, verdict, self.snapshot, self.matrix)
+        yield from shut_in_one_index(draft, assessment.by_conda, self.catalog)
         yield from not_on_the_index(draft, parts, verdict)
         yield from no_longer_built(draft, parts, verdict, self.matrix)
         yield from IsolatedBuilds(draft, parts, verdict, self.pip, self.matrix).faults()
@@ -209,7 +211,7 @@ class Assessor:
             return []
         known = (pip, verdict, by_conda, self._unseen_helpers(draft, assessment).likely())
         outgrown = Outgrown(draft, *known, self.pip, self.matrix, self.solve_conda, self._rules(draft, assessment))
-        return outgrown.faults()
+        return replace(outgrown, is_all_solved=all(part.packages for part in parts.values())).faults()
 
     def _likely_python(self, draft: Draft) -> str:
         """Before any solver has spoken. Of several, one that its frameworks have builds for."""

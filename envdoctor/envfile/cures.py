@@ -55,6 +55,8 @@ def cure(draft: Draft, fault: Fault, assessment: Assessment, catalog: Catalog) -
         return _change_extras(draft, fault.with_extras, fault.summary)
     if fault.to_pip:
         return _hand_to_pip(draft, fault.to_pip)
+    if fault.reworded:
+        return _reword(draft, fault)
     for name, (value, why) in fault.variables.items():
         for earlier in (entry for entry in draft.live(Section.VARIABLES) if entry.is_ours and entry.spec == name):
             draft.retire(earlier, why)
@@ -76,6 +78,13 @@ def _set_aside(draft: Draft, fault: Fault) -> bool:
     for entry in entries:
         draft.retire(entry, fault.set_aside[entry.name])
         draft.warn(f"{entry.spec} is left out: {fault.set_aside[entry.name]}.")
+    return bool(entries)
+
+
+def _reword(draft: Draft, fault: Fault) -> bool:
+    entries = [entry for entry in draft.live(Section.PIP) if entry.spec in fault.reworded]
+    for entry in entries:
+        draft.change(entry, fault.reworded[entry.spec], fault.summary)
     return bool(entries)
 
 

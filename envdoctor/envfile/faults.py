@@ -43,12 +43,15 @@ class Fault:
     with_extras: Requirement | None = None  # what a line of pip's should be instead
     to_pip: tuple[str, ...] = ()  # lines of conda's that should be pip's
     set_aside: dict[str, str] = field(default_factory=dict)  # lines of pip's to become comments, each with its reason
+    reworded: dict[str, str] = field(default_factory=dict)  # options of pip's, each with what it should be
     variables: dict[str, tuple[str, str]] = field(default_factory=dict)  # to set, each with its reason
     stands_alone: bool = False  # no other cure changes it, so all such are cured without a solve between them
 
     @property
     def has_small_cure(self) -> bool:
-        return bool(self.pins or self.twins or self.with_extras or self.to_pip or self.set_aside or self.variables)
+        return any(
+            (self.pins, self.twins, self.with_extras, self.to_pip, self.set_aside, self.reworded, self.variables)
+        )
 
 
 @dataclass

@@ -13,7 +13,7 @@ from envdoctor.matrix.catalog import Catalog
 from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Package
-from envdoctor.model.versions import pair, public
+from envdoctor.model.versions import cuda_from_tag, pair, public, short
 from envdoctor.sources.declared import SELECTORS, pip_requirement
 
 _NEWEST_CONDA_MINOR = 13
@@ -116,6 +116,8 @@ class _Move:
         theirs, ours = entry.requirement, Requirement.parse_or_none(spec) if "@" not in spec else None
         if not theirs:
             return spec
+        if ours and self._is_the_same_build(theirs, ours):
+            return entry.spec
         is_companion = self.catalog.role_of(entry.name) is Role.COMPANION
         if ours and is_companion and theirs.series and not ours.exact and ours.accepts(theirs.series):
             tag = f"+{self.candidate.index.rpartition('/')[2]}" if self.candidate.index else ""
@@ -126,6 +128,19 @@ class _Move:
         if ours and is_companion and entry.section is Section.CONDA and spec == ours.name and not theirs.is_capped:
             return entry.spec
         return entry.with_its_marker(spec)
+
+    def _is_the_same_build(self, theirs: Requirement, ours: Requirement) -> bool:
+        """The default index's build is on its makers' index too, there with a tag. That index then stays."""
+        profile = self.catalog.identify(theirs.name)
+        framework = (profile.identity.built_on or profile.name) if profile else ""
+        old, new = self.before.get(framework), self.candidate.frameworks.get(framework)
+        version, _, tag = (theirs.exact or "").partition("+")
+        if not (old and new and ours.exact == version and public(old.version) == new.version):
+            return False
+        own = self.catalog.identify(framework)
+        index = f"{own.shipped.index}{tag}" if own and own.shipped.index else None
+        is_named = index and any(index in spec for spec in self.draft.specs(Section.PIP))
+        return bool(is_named) and cuda_from_tag(tag) == short(old.cuda) == short(new.cuda)
 
     def _keeps_release(self, companion: str) -> bool:
         profile = self.catalog.identify(companion)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.faults import Fault, Verdict
 from envdoctor.envfile.solving import Solved
 from envdoctor.matrix import Matrix
+from envdoctor.matrix.catalog import Catalog
 from envdoctor.matrix.rows import SourceBuild
 from envdoctor.model.requirement import Requirement, satisfies
+from envdoctor.model.snapshot import Package
+from envdoctor.sources import sole_index
+from envdoctor.sources.declared import INDEX_OPTION
 
 _LETTERS_OF_A_STEM = 4
 _FROM_ELSEWHERE = "pip's index does not have it; if it is still missing afterwards, install it from its own source"
@@ -34,6 +38,23 @@ def not_on_the_index(draft: Draft, parts: Mapping[Section, Solved], verdict: Ver
         verdict.warnings.append(
             f"pip's index lacks {', '.join(absent)} as pinned. Unless a conda package brings that, the install stops there; take the line out then."
         )
+
+
+def shut_in_one_index(draft: Draft, by_conda: Sequence[Package], catalog: Catalog) -> Iterator[Fault]:
+    """Beside the default index, an open line would get another build, so a move pins those first."""
+    specs, installed = draft.specs(Section.PIP), {package.name for package in by_conda}
+    installed |= {entry.name for entry in draft.live(Section.CONDA)}
+    options = list(filter(None, map(INDEX_OPTION.fullmatch, specs)))
+    is_sole = options and all(option[1] in sole_index.ONLY_THERE for option in options)
+    owner = sole_index.owner_of(options[-1][2], catalog) if is_sole else None
+    if not (owner and (lacking := [name for name in sole_index.not_there(owner, specs) if name not in installed])):
+        return
+    summary, family = sole_index.why_it_stops(owner, lacking), (owner, *catalog.companions_of(owner.name))
+    lines = (entry.requirement for each in family for entry in draft.named(each.name, Section.PIP))
+    if any(line and not line.series for line in lines):
+        yield Fault(summary, owner.name)
+    else:
+        yield Fault(summary, reworded={options[-1][0]: f"--extra-index-url {options[-1][2]}"})
 
 
 def _may_be_condas(name: str, conda_names: Collection[str]) -> bool:

@@ -88,6 +88,7 @@ class Packaging:
     brought_by: tuple[str, ...] = ()  # well-known packages that depend on it, with no narrow bounds
     needed_to_build: tuple[str, ...] = ()  # releases with no wheel, whose setup.py imports it and does not ask for it
     built_apart: tuple[str, ...] = ()  # those that ask for it, so that pip builds them against its newest release
+    own_index_has: tuple[str, ...] = ()  # patterns; as the only index, it stops an install of anything else
     undescribed: tuple[str, ...] = ()  # well-known packages that stand on it, with GPU code that no profile describes
     linux_only: bool = False  # pip has nothing of it that installs on Windows
     last_releases: dict[str, str] = field(default_factory=dict)  # of its distributions that were given up

@@ -40,6 +40,7 @@ from envdoctor.rules.declared import PYTHON
 from envdoctor.rules.run_time_tools import NVRTC
 from envdoctor.sources.declared import SELECTORS
 from envdoctor.sources.project.contents import Built, Held
+from envdoctor.sources.project.install_stops import SOLE_INDEX
 from envdoctor.sources.project.steps import CondaInstall, PipInstall
 from envdoctor.sources.project.words import Word
 
@@ -61,6 +62,9 @@ class Cures:
             yield self.finding.remedies[0].summary, self._loosen
             return
         if self._is_the_authors_pairing():
+            return
+        if self.finding.subject == SOLE_INDEX:
+            yield self.finding.remedies[0].summary, self._beside_the_default_index
             return
         yield from self._of_access()
         yield from self._of_platform()
@@ -152,6 +156,24 @@ class Cures:
         is_a_doubt = self.finding.cause is Cause.PACKAGE_MISMATCH and self.finding.severity == "warning"
         is_off_the_gpu = not any(self.matrix.catalog.identify(name) or name == "numpy" for name in names)
         return is_a_doubt and len(names) == 2 and names <= pinned and is_off_the_gpu
+
+    def _beside_the_default_index(self, rewriting: Rewriting) -> bool:
+        """An open line would then get the default index's later release, so it is pinned where it was."""
+        place, held = self.finding.location, self.judged.contents.held.values()
+        if not (place and rewriting.replace([place], r"(?<!\S)(--index-url|-i)(?=[ =])", "--extra-index-url")):
+            return False
+        from_there = (
+            each
+            for each in held
+            if isinstance(each.step, PipInstall) and any(index.address.place == place for index in each.step.indexes)
+        )
+        return all(
+            rewriting.respecify(
+                each.word, each.package.name, "", f"=={public(each.package.version)}", needs_quotes=False
+            )
+            for each in from_there
+            if each.line and not each.is_pinned and "+" in (each.package.version or "")
+        )
 
     def _loosen(self, rewriting: Rewriting) -> bool:
         refused = (held for held in self.judged.contents.held.values() if REFUSED_BY in held.package.notes)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.helpers import write
-from tests.projects.helpers import hardware
+from tests.projects.helpers import INDEX, WINDOWS, hardware, patched
 
 IMAGE = "FROM nvidia/cuda:12.1.1-runtime-ubuntu22.04\nRUN apt-get install python3-pip && pip install uv\n"
 TORCH = "torch==2.4.1"
@@ -23,6 +23,8 @@ def stops(result):
         ({"requirements.txt": f"{TORCH}\ncupy>=5"}, "cupy only as source"),
         ({"requirements.txt": "tensorflow-gpu==2.3.0rc0"}, "pre-release"),
         ({"requirements.txt": f"{TORCH}\njax==0.4.8\njaxlib==0.4.7"}, "no longer has jaxlib 0.4.7"),
+        ({"requirements.txt": f"-i {INDEX}cu121\n{TORCH}\nnumpy\ntimm"}, "does not have timm"),
+        ({"Dockerfile": f"{IMAGE}RUN pip install {TORCH} timm --index-url {INDEX}cu121"}, "does not have timm"),
     ],
 )
 def test_it_is_warned_of(check, files, said):
@@ -34,6 +36,9 @@ def test_it_is_warned_of(check, files, said):
     "files",
     [
         {"Dockerfile": f"{IMAGE}RUN uv pip install --system {TORCH}"},
+        {"requirements.txt": f"-i {INDEX}cu121\n{TORCH}\nxformers\nnumpy"},
+        {"requirements.txt": f"-i {INDEX}cu121\n--extra-index-url https://example.invalid/simple\n{TORCH}\ntimm"},
+        {"Dockerfile": f"{IMAGE}RUN pip install timm && pip install {TORCH} timm --index-url {INDEX}cu121"},
         {"Dockerfile": f"{IMAGE}RUN uv venv && uv pip install {TORCH}"},
         {"Dockerfile": f"{IMAGE}ENV UV_SYSTEM_PYTHON=1\nRUN uv pip install {TORCH}"},
         {"Dockerfile": f"FROM ours/private\nRUN uv pip install {TORCH}"},
@@ -113,3 +118,8 @@ def test_an_open_jax_on_a_python_from_before_its_wheels_is_not_taken_for_the_new
 def test_it_leads_in_the_list_of_ways(check):
     (setup,) = check({"requirements.txt": "tensorflow-gpu==2.3.0rc0"}).json["setups"]
     assert "pre-release" in setup["summary"]
+
+
+def test_an_index_that_lacks_a_line_becomes_an_extra_one_and_the_build_stays(cli):
+    text = patched(cli, {"requirements.txt": f"--index-url {INDEX}cu121\ntorch\ntimm\n"}, *WINDOWS)
+    assert text == f"--extra-index-url {INDEX}cu121\ntorch==2.5.1\ntimm\n"

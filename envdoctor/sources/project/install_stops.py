@@ -21,12 +21,14 @@ from envdoctor.model.requirement import (
 )
 from envdoctor.model.roles import Role
 from envdoctor.model.versions import major, pair, short, within
+from envdoctor.sources import sole_index
 from envdoctor.sources.project.contents import Contents
 from envdoctor.sources.project.markers import PYTHONS, admitted_pythons, nearest_python
 from envdoctor.sources.project.pip_lines import applies, requirement_of
 from envdoctor.sources.project.steps import Index, PipInstall, Step
 
 _SUBJECT = "the install of "
+SOLE_INDEX = _SUBJECT + "lines from one index"
 _ONLY_FROM_A_PAGE = (Trait.HAS_EXTRA, Trait.EXTRA_NEEDS_PAGE)
 _Stop = tuple[str, Remedy]  # what stops it, and the cure
 
@@ -42,6 +44,7 @@ def install_stops(contents: Contents, steps: Sequence[Step], platform: str, matr
     target = InstallTarget(platform, contents.python)
     installs = [step for step in steps if isinstance(step, PipInstall)]
     yield from _passed_over_by_conda(installs)
+    yield from _shut_in_one_index(installs, contents, target, matrix)
     for step in installs:
         yield from _refused_its_python(step, contents)
         if step.lacks_environment and contents.image and contents.image.form.is_whole:
@@ -92,6 +95,25 @@ def _passed_over_by_conda(installs: Sequence[PipInstall]) -> Iterator[Finding]:
             cure = Remedy("Create it with micromamba, which installs each block in turn, or join the blocks")
             stop = f"conda installs only the last pip block of a file, so it leaves out {lost[0]}{more}", cure
             yield _finding(stop, f"the pip block of line {step.place.line}", step.place)
+
+
+def _shut_in_one_index(
+    installs: Sequence[PipInstall], contents: Contents, target: InstallTarget, matrix: Matrix
+) -> Iterator[Finding]:
+    installed = set(contents.conda_specs)
+    for step in installs:
+        specs = [line.spec.text for line in step.lines if applies(line, target) and not line.index]
+        is_sole = step.indexes and all(index.replaces_the_default for index in step.indexes)
+        address = step.indexes[-1].address if is_sole else None
+        owner = sole_index.owner_of(address.text, matrix.catalog) if address else None
+        lacking = [name for name in sole_index.not_there(owner, specs) if name not in installed] if owner else []
+        if owner and address and lacking:
+            summary = f"{sole_index.why_it_stops(owner, lacking)}. The install stops unless that is there already"
+            cure = Remedy("Name it as an extra index")
+            yield Finding(
+                Cause.BUILD_SETUP, "warning", summary, (), (cure,), subject=SOLE_INDEX, location=address.place
+            )
+        installed |= set(map(name_of, specs))
 
 
 def _does_not_build(own: Requirement, rows: Sequence[SourceBuild], assumed: str | None) -> _Stop | None:

@@ -15,6 +15,7 @@ from envdoctor.sources.project.setup_script import declared_in
 from envdoctor.sources.project.steps import Index, Line, PipInstall, Setup, Step, Unfollowed
 from envdoctor.sources.project.tree import MAX_INCLUDE_DEPTH, Context, Tree, folder_of, repository_name, tidy
 from envdoctor.sources.project.words import UNKNOWN, Word
+from envdoctor.sources.sole_index import ONLY_THERE
 
 Finder = Callable[[str], str | None]  # from a path as a command has it, to the project's file
 _OPTION = re.compile(r"(--[\w-]+|-[a-zA-Z])[= ]?\s*(.*)", re.S)
@@ -27,7 +28,7 @@ NOT_THERE = "it is not in the project as the install would find it, or a command
 NO_SUCH_FOLDER = "that folder is not in the project"
 _NOT_RUN = "its setup.py works that out as a program, and none is run"
 _NOT_FETCHED = "that folder is empty, and pip stops there; `git submodule update --init --recursive` may fill it"
-_INDEXES = ("-i", "--index-url", "--default-index", "--index", "--extra-index-url")
+_INDEXES = (*ONLY_THERE, "--index", "--extra-index-url")
 _TRAILING_OPTION = re.compile(r"\s(?=(?:-[if]|--(?:extra-)?index-url|--find-links)[= ])")
 
 
@@ -100,7 +101,7 @@ class Gathering:
     def add_index(self, option: str, address: Word) -> None:
         is_page = option not in _INDEXES
         comes_first = not is_page and (option != "--extra-index-url" or self.install.installer == "uv")
-        self.install.indexes.append(Index(address, comes_first, is_page))
+        self.install.indexes.append(Index(address, comes_first, is_page, option in ONLY_THERE))
 
     def _add_requirement(self, line: Word, is_constraint: bool) -> None:
         local = None if re.search(r"\.whl\b", line.text) else _LOCAL.fullmatch(line.text)

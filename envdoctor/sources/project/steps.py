@@ -25,6 +25,7 @@ class Index:
     address: Word
     comes_first: bool = False  # what it has is taken, though the default index has something newer
     is_page: bool = False  # of links
+    replaces_the_default: bool = False
 
 
 @dataclass
