@@ -9,6 +9,7 @@ from envdoctor.envfile.cautions import cautions
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.writing import TWO_PIP_BLOCKS, written
+from envdoctor.installers import shells
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import UNLISTED, Catalog
 from envdoctor.model.roles import Role
@@ -98,7 +99,8 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
 
 def for_the_same_hardware(advice: str, snapshot: Snapshot) -> str:
     """Without the options, an advised `env` would write a file for the machine that it runs on."""
-    return " ".join((advice, *naming_options(snapshot))) if advice.endswith("--base FILE") else advice
+    options = naming_options(snapshot) if advice.endswith("--base FILE") else []
+    return f"{advice} {shells.arguments(options, shells.shell_of(snapshot))}" if options else advice
 
 
 def _does_gpu_work(draft: Draft, assessment: Assessment, catalog: Catalog) -> bool:

@@ -17,12 +17,13 @@ from envdoctor.model.versions import driver_from_windows
 from envdoctor.model.visibility import MASK, cuda_order, number_cards
 
 PLATFORMS = ("linux-64", "linux-aarch64", "win-64")
+_NAMELESS = "a card of compute capability"
 
 
 def parse_gpu(text: str, matrix: Matrix) -> Gpu:
     given = re.fullmatch(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)[af]?", text.strip().lower())
     if given and matrix.generation(capability := arch.dotted(int(given[1] + given[2]))):
-        return Gpu(f"a card of compute capability {capability}", capability, source=Source.GPU_OPTION)
+        return Gpu(f"{_NAMELESS} {capability}", capability, source=Source.GPU_OPTION)
     card = matrix.cards.find(text)
     if card is None:
         import difflib
@@ -107,10 +108,15 @@ def _with_cards(snapshot: Snapshot, gpus: Sequence[Gpu]) -> Snapshot:
     )
 
 
+def _as_an_option(gpu: Gpu) -> str:
+    is_nameless = gpu.name.startswith(_NAMELESS)
+    return (gpu.compute_capability or "") if is_nameless else gpu.name.removeprefix("GeForce ")
+
+
 def naming_options(snapshot: Snapshot) -> list[str]:
     """What another command must be given, to assume the same hardware."""
     cards = (gpu for gpu in snapshot.gpus if gpu.source == Source.GPU_OPTION)
-    options = [word for gpu in cards for word in ("--gpu", gpu.compute_capability or "")]
+    options = [word for gpu in cards for word in ("--gpu", _as_an_option(gpu))]
     if snapshot.driver and snapshot.driver.source == Source.DRIVER_OPTION:
         options += ["--driver", snapshot.driver.version or ""]
     if options and snapshot.platform and snapshot.platform != PLATFORMS[0]:

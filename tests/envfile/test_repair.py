@@ -7,8 +7,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from envdoctor.matrix.rows import Card
 from envdoctor.model.requirement import name_of
+from envdoctor.sources.assumed import naming_options
 from tests.envfile.helpers import ADA, BLACKWELL, CU118, file_of, specs
+from tests.helpers import MATRIX, machine
 
 
 @pytest.mark.parametrize(
@@ -339,7 +342,7 @@ def test_numpy_follows_torch_as_far_as_its_tensorboard_writer_needs(repair):
 def test_an_advised_command_is_for_the_hardware_that_was_named(cli):
     Path("base.yml").write_text(file_of(["python=3.10", "pytorch=2.1", "pytorch-cuda=11.8"]))
     result = cli("env", "--base", "base.yml", "-o", "-", "--no-verify", "--gpu", "RTX 4090", "--driver", "580.65")
-    assert "envdoctor env torch --base base.yml --gpu 8.9 --driver 580.65" in result.err
+    assert re.search(r"envdoctor env torch --base base.yml --gpu .RTX 4090. --driver 580.65", result.err)
 
 
 def test_python_moves_for_tensorflow_1_before_the_framework_leaves_its_major(repair):
@@ -370,3 +373,9 @@ def test_a_warning_of_a_known_bug_gives_a_command_that_can_be_pasted_and_cures_i
     text = file_of(["python=3.9", "pytorch=1.12.1", "cudatoolkit=11.3"])
     assert 'envdoctor env "torch>=1.13" --base base.yml --default-indexes-only' in repair(text, **ADA).err
     assert "Ada target" not in repair(text, "torch>=1.13", **ADA).err.partition("Warning")[2]
+
+
+def test_every_card_is_found_again_by_the_name_in_an_advised_command():
+    for card in (card for card in MATRIX.rows(Card) if card.capability):
+        again = naming_options(machine(card.name))[1]
+        assert machine(again).gpus[0].compute_capability == card.capability

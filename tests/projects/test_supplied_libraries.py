@@ -132,7 +132,7 @@ def test_an_advised_command_is_for_the_hardware_that_was_named(check):
     (finding,) = check({"requirements.txt": "tensorflow==2.10.1\nnumpy<2\n"}, platform="win-64", gpu="A100").json[
         "findings"
     ]
-    assert finding["remedies"][0]["commands"][0].endswith(".yml --gpu 8.0 --driver 580.95.05 --platform win-64")
+    assert finding["remedies"][0]["commands"][0].endswith(".yml --gpu A100 --driver 580.95.05 --platform win-64")
 
 
 @pytest.mark.parametrize(
