@@ -34,8 +34,10 @@ def _gist(complaint: str) -> str:
     tree = complaint.split("\\n")
     named = dict.fromkeys(top[1] for line in tree if (top := re.match(r"\s{0,4}[├└]─ ([\w.-]+)", line)))
     lines = (" ".join(re.sub(r'[^ -~]|"', " ", line).split()) for line in tree)
-    ends = dict.fromkeys(re.sub(r" =?\*(?![\w*])", "", end[0]) for line in lines if (end := _DEAD_END.match(line)))
-    found = "; ".join(sorted(ends, key=lambda end: "does not exist" not in end))
+    ends: dict[tuple[str, str], str] = {}  # one of a kind for each package, though it lists every build
+    for end in filter(None, map(_DEAD_END.match, lines)):
+        ends.setdefault((end[0].partition(" ")[0], end[1]), re.sub(r" =?\*(?![\w*])", "", end[0]))
+    found = "; ".join(sorted(ends.values(), key=lambda end: "does not exist" not in end))
     lead = f"among {', '.join(named)}: " if len(named) > 1 and found else ""
     return textwrap.shorten(lead + found, _GIST_LETTERS, placeholder=" ...")
 
