@@ -197,6 +197,9 @@ def report_of(surveys: Sequence[Survey], examiner: Examiner) -> Report:
         notes.append(
             f"Passed over, as named for other hardware or other work: {', '.join(passed_over[:_NAMES_SHOWN])}{more}."
         )
+    if examiner.platform == "win-64" and any(each.report.facts.os == "wsl" for each in setups):
+        report = replace(report, facts=replace(report.facts, os="windows"))
+        notes.append("Containers and shell scripts are judged as in WSL2, where they run.")
     gaps = [gap for survey in surveys for gap in (*survey.part.unread, *_unnamed(survey, examiner.matrix.catalog))]
     return replace(
         report,

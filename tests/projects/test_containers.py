@@ -299,3 +299,9 @@ def test_pip_does_not_install_into_the_environment_that_uv_sync_makes(check, bef
     result = check({"Dockerfile": f"FROM python:3.12\n{steps}", "pyproject.toml": manifest})
     assert errors(result) == ([] if reaches_it else ["cpu-only-build"])
     assert ("has no pip" in result.out) != reaches_it
+
+
+def test_on_windows_the_system_stays_windows_and_a_note_names_wsl(check):
+    report = check({"Dockerfile": "FROM python:3.11\nRUN pip install torch==2.4.1\n"}, platform="win-64").json
+    assert (report["verdict"], report["facts"]["os"]) == ("ok", "windows")
+    assert any("as in WSL2" in note for note in report["notes"])
