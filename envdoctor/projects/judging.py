@@ -13,7 +13,7 @@ from envdoctor.model.containers import CAPABILITIES, IMAGE, RESERVATION
 from envdoctor.model.findings import Finding, Report
 from envdoctor.model.location import Location
 from envdoctor.model.provenance import Origin, Place
-from envdoctor.model.requirement import Requirement
+from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import Library, NotChecked, Snapshot, System
 from envdoctor.model.versions import major, short
@@ -245,7 +245,9 @@ class Examiner:
                 python = f" for Python {short(contents.python)}" if is_for_pip else ""
                 assumed = ", which is assumed" if python and not contents.python_from else ""
                 is_brought = isinstance(held.step, PipInstall) and not held.line
-                source = f"brings {name} as a dependency" if is_brought else f"pins no release of {name}"
+                bringer = name_of(held.word.text)
+                by = f"{bringer}, which brings" if bringer not in ("", name) else "what brings"
+                source = f"names {by} {name} as a dependency" if is_brought else f"pins no release of {name}"
                 yield f"{held.word.place} {source}; {held.package.version} is what an installer would take today{python}{assumed}, unless another package holds it back; --resolve tells."
 
     def _new_interfaces(self, contents: Contents) -> Iterator[str]:

@@ -297,3 +297,8 @@ def test_an_old_packaging_comes_with_a_setuptools_that_can_build_beside_it(cli):
 def test_a_plugin_that_an_extra_leaves_open_is_held_to_its_release(cli, release, plugins):
     after = patched(cli, {"requirements.txt": f"torch==2.6.0\nopenmm[cuda12]=={release}\n"}, *hardware())
     assert [line for line in after.split() if line.startswith("openmm-")] == plugins
+
+
+def test_the_line_that_brings_a_framework_is_named(check):
+    notes = check({"requirements.txt": "numpy\nopenai-whisper\n"}).json["notes"]
+    assert any("requirements.txt:2 names openai-whisper, which brings torch" in note for note in notes)
