@@ -154,12 +154,20 @@ def _is_a_doubt_aside(best: Judged, members: Sequence[Judged], judged: Sequence[
     return is_a_doubt and any(has_gpu_code(each) and each.report.verdict == "warning" for each in stopped)
 
 
+def _is_left_on_the_cpu_on_purpose(each: Judged) -> bool:
+    """An extra called `cpu` lacks CUDA's libraries by design, and is not the one to be given them."""
+    lacks_them = any(finding.cause is Cause.LIBRARY_MISSING for finding in each.report.findings)
+    return lacks_them and each.setup.variant.lower() == "extra cpu"
+
+
 def deciding(judged: Sequence[Judged]) -> list[Judged]:
     """From distinct setups. The faults of one that nobody has to use become warnings."""
     if any(map(_is_promising, judged)):
         judged = [each for each in judged if has_gpu_code(each) or not _is_optional(each) or not _frameworks(each)]
     if any(_frameworks(each) and not is_incidental(each) for each in judged):
         judged = [each for each in judged if each.reading.found.is_usual or not is_incidental(each)]
+    if any(has_gpu_code(each) and not _is_left_on_the_cpu_on_purpose(each) for each in judged):
+        judged = [each for each in judged if not _is_left_on_the_cpu_on_purpose(each)]
     choices: dict[Hashable, list[Judged]] = {}
     for each in judged:
         choices.setdefault(_choice(each), []).append(each)

@@ -185,3 +185,9 @@ def test_what_the_projects_published_release_may_bring_is_not_certain_to_lack(ch
     image = f"FROM nvidia/cuda:12.3.1-devel-ubuntu22.04\nRUN pip install onnxruntime-gpu==1.23.2 {more}\n"
     result = check({"Dockerfile": image, "pyproject.toml": '[project]\nname = "separator"\n'})
     assert result.faults == [(severity, "library-missing")]
+
+
+def test_the_extra_for_the_gpu_is_patched_and_not_the_one_for_the_cpu(cli):
+    extras = '[project.optional-dependencies]\ncpu = ["tensorflow==2.17.1"]\ngpu = ["tensorflow>=2.16"]\n'
+    text = patched(cli, {"pyproject.toml": f'[project]\nname = "splice"\n{extras}'}, *hardware())
+    assert 'cpu = ["tensorflow==2.17.1"]' in text and 'gpu = ["tensorflow[and-cuda]' in text
