@@ -133,6 +133,8 @@ def by_its_tool(remedy: Remedy, lock: Locked, judged: Judged, matrix: Matrix) ->
     if lock.tool == "uv" and had_a_source and not change.index:
         summary += ". They drop its source, so Windows then gets the default index's build, which may be for the CPU"
     commands = installer.lock_commands(change, environment)
+    if any(command[1:2] == ["-c"] for command in commands):
+        summary += ". The `python -c` line only appends its last words to the manifest, one to a line"
     if from_default and lock.tool == "uv":  # it solves only at the end, so they may move first
         commands[:0] = installer.lock_commands(Change("pip", tuple(from_default)), environment)[:-1]
     elif from_default:
