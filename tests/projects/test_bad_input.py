@@ -65,7 +65,9 @@ def test_a_lock_file_of_twenty_megabytes_is_read(cli):
     filler = "".join(f'\n[[package]]\nname = "p{n}"\nversion = "1"\nwheels = [\n{wheel * 100}]\n' for n in range(1100))
     write(".", {"uv.lock": (CASES / "playlist-recommender/uv.lock").read_text() + filler})
     assert os.path.getsize("uv.lock") > 20e6
-    assert errors(cli("check", "uv.lock", *hardware("V100"), "--format", "json")) == ["no-kernel-for-gpu"]
+    write(".", {"Dockerfile": "FROM python:3.12\nCOPY . .\nRUN pip install uv && uv sync\n"})
+    for file in ("uv.lock", "Dockerfile"):
+        assert errors(cli("check", file, *hardware("V100"), "--format", "json")) == ["no-kernel-for-gpu"]
 
 
 @pytest.mark.parametrize("name", EXPECTED)

@@ -19,7 +19,7 @@ from envdoctor.sources.project.pixi_manifest import PixiManifest
 from envdoctor.sources.project.pyproject import Manifest
 from envdoctor.sources.project.requirements import NOT_THERE, Gathering, logical_lines
 from envdoctor.sources.project.steps import Step
-from envdoctor.sources.project.tree import tidy
+from envdoctor.sources.project.tree import MAX_LOCK_BYTES, tidy
 from envdoctor.sources.project.uv_lock import UvLock
 from envdoctor.sources.project.words import Word
 from envdoctor.sources.project.workbench import Workbench
@@ -171,8 +171,15 @@ def uv_run(bench: Workbench, command: Word, words: Sequence[Word]) -> Iterator[S
 def _makes_one_without_pip(bench: Workbench, command: Word, listing: str | None) -> bool:
     """Only in an image is it known that uv makes a new one."""
     is_its_own = bench.is_image and not bench.doubt and not bench.value("UV_PROJECT_ENVIRONMENT")
-    texts = map(bench.context.tree.text, (listing, command.place.file)) if listing and is_its_own else None
-    return texts is not None and not any(map(_MAY_BRING_PIP.search, texts))
+    if not (listing and is_its_own):
+        return False
+    return not any(
+        bench.context.tree.parsed(path, _may_bring_pip, MAX_LOCK_BYTES) for path in (listing, command.place.file)
+    )
+
+
+def _may_bring_pip(text: str, path: str) -> bool:
+    return bool(_MAY_BRING_PIP.search(text))
 
 
 def _uv_sync(bench: Workbench, command: Word, arguments: Arguments) -> Iterator[Step]:
