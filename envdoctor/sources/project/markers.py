@@ -19,13 +19,16 @@ _TRUE, _FALSE = "os_name != ''", "os_name == ''"
 
 def holds(marker: object, target: InstallTarget, extras: Collection[str] = ()) -> bool:
     """One that cannot be read holds, so that its line is judged."""
-    if not marker:
-        return True
+    return not marker or _one_alternative_holds(str(marker), target, frozenset(extras))
+
+
+@lru_cache(maxsize=4096)
+def _one_alternative_holds(marker: str, target: InstallTarget, extras: frozenset[str]) -> bool:
     # uv writes markers of thousands of characters, which `packaging` is slow on, as alternatives of a few terms.
-    alternatives = [_unbracketed(part) for part in str(marker).split(" or ")]
+    alternatives = [_unbracketed(part) for part in marker.split(" or ")]
     if not target.python or any("(" in part or ")" in part for part in alternatives):
-        return _holds(str(marker), target, frozenset(extras))
-    return any(all(_holds(term, target, frozenset(extras)) for term in part.split(" and ")) for part in alternatives)
+        return _holds(marker, target, extras)
+    return any(all(_holds(term, target, extras) for term in part.split(" and ")) for part in alternatives)
 
 
 def _unbracketed(text: str) -> str:
