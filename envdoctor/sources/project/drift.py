@@ -9,7 +9,7 @@ from functools import cached_property
 
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import is_nvidias
-from envdoctor.matrix.package_rows import Application, Trait
+from envdoctor.matrix.package_rows import Application
 from envdoctor.matrix.rows import Dependencies, KnownBug
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Change, Evidence, Finding, Remedy
@@ -20,6 +20,7 @@ from envdoctor.model.versions import major, numbers, pair, short, within
 from envdoctor.sources.declared import FORGE
 from envdoctor.sources.project.bounds import Bounds
 from envdoctor.sources.project.contents import Contents, Held
+from envdoctor.sources.project.open_parts import open_parts, open_plugins
 from envdoctor.sources.project.pip_lines import applies, requirement_of
 from envdoctor.sources.project.steps import BaseImage, CondaInstall, Line, PipInstall, Step
 from envdoctor.sources.releases import settled
@@ -46,37 +47,10 @@ class Drift:
         return Bounds(self.matrix.rows(Dependencies), (), self._target)
 
     def findings(self) -> Iterator[Finding]:
-        yield from self._of_parts()
-        yield from self._of_plugins()
+        yield from open_parts(self.contents, self._lines.keys(), self.matrix)
+        yield from open_plugins(self.contents, self._lines.keys(), self.matrix)
         yield from self._of_helpers()
         yield from self.of_condas_helpers()
-
-    def _of_parts(self) -> Iterator[Finding]:
-        """Such as the newest jaxlib, which a library for JAX brings to an old jax."""
-        named = self._lines.keys()
-        for name, held in self.contents.held.items():
-            profile, version = self.matrix.catalog.identify(name), held.package.version
-            is_alone = held.line and held.is_pinned and not (held.brings_libraries or self.contents.is_opaque)
-            if not (profile and profile.name == name and is_alone and profile.trait(Trait.LEAVES_PARTS_OPEN, version)):
-                continue
-            part, users = profile.identity.parts[0], named & {n for bug in profile.rows(KnownBug) for n in bug.beside}
-            if part not in {*named, *self.contents.held} and any(map(self._is_made_for_a_framework, users)):
-                summary = f"{held.package.label} refuses a later {part} on import, and no line holds that back"
-                yield _left_open(summary, held, version or "", part, f"<={version}")
-
-    def _of_plugins(self) -> Iterator[Finding]:
-        for name, held in self.contents.held.items():
-            profile, own = self.matrix.catalog.identify(name), requirement_of(held.line) if held.line else None
-            if not (profile and own and own.exact and profile.trait(Trait.LEAVES_PLUGIN_OPEN, own.exact)):
-                continue
-            cudas = (extra.removeprefix("cuda") for extra in own.extras if re.fullmatch(r"cuda\d+", extra))
-            for plugin in (profile.identity.plugins[0].replace("*", cuda) for cuda in cudas):
-                if plugin not in self._lines:
-                    summary = f"{name} {own.exact} cannot load the newest {plugin}, which its extra brings, so it gets no CUDA"
-                    yield _left_open(summary, held, own.exact, plugin, f"=={own.exact}")
-
-    def _is_made_for_a_framework(self, helper: str) -> bool:
-        return not WheelPythons(helper, self.matrix).is_compiled
 
     def _of_helpers(self) -> Iterator[Finding]:
         contents, catalog, seen = self.contents, self.matrix.catalog, set()
@@ -260,20 +234,6 @@ class Drift:
             subject=bug.id,
             location=line.spec.place if line else held.word.place,
         )
-
-
-def _left_open(summary: str, owner: Held, version: str, part: str, specifier: str) -> Finding:
-    """A part or plugin of its owner's release, which no line holds to that."""
-    pin = part + specifier
-    return Finding(
-        Cause.PACKAGE_MISMATCH,
-        "warning",
-        summary,
-        (Evidence(owner.package.name, version, str(owner.word.place)),),
-        (Remedy(f"Ask for {pin}", "opt-in", change=Change("pip", (pin,))),),
-        subject=part,
-        location=owner.word.place,
-    )
 
 
 def _as_shown(held: Held) -> str:
