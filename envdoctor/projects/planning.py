@@ -106,9 +106,10 @@ def _of_other_solutions(survey: Survey, examiner: Examiner) -> Iterator[tuple[Ju
         yield from (each for each in predicted if each[1].cause is Cause.PACKAGE_MISMATCH)
 
 
-def _urgency(finding: Finding) -> tuple[bool, bool]:
+def _urgency(finding: Finding) -> tuple[bool, bool, bool]:
     """Another build goes before its helpers, which it may not need."""
-    return finding.severity != "error", finding.cause is not Cause.PTX_JIT_ONLY
+    is_of_a_helper = finding.cause is Cause.PACKAGE_MISMATCH and finding.severity != "error"
+    return finding.severity != "error", finding.cause is not Cause.PTX_JIT_ONLY, is_of_a_helper
 
 
 def _is_moot(finding: Finding, judged: Judged, catalog: Catalog) -> bool:
