@@ -130,7 +130,8 @@ def _has_outdated_libraries(case: Case, cuda: str | None, gpus: list[Gpu]) -> bo
 
 
 def _has_native_build(case: Case, workload: Workload) -> bool:
-    choices = fitting(workload.profile, case.snapshot, case.matrix, None) if workload.profile else []
+    python = case.snapshot.python_version
+    choices = fitting(workload.profile, case.snapshot, case.matrix, python) if workload.profile else []
     return any(choice.fit is Fit.NATIVE for choice in choices)
 
 

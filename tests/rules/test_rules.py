@@ -329,3 +329,9 @@ def test_a_package_that_needs_an_old_setuptools_fails_without_any_too(setuptools
     own = Package("imageio-ffmpeg", "0.4.7", installer="pip", location="/env/site-packages")
     snapshot = machine(packages=[own, *([f"setuptools=={setuptools}"] if setuptools else [])])
     assert faults(snapshot) == [("warning", "package-mismatch")] * is_warned
+
+
+def test_a_slow_start_is_not_told_to_install_the_same_build_for_want_of_a_later_python():
+    snapshot = machine("RTX 5090", packages=["onnxruntime-gpu==1.23.2"], python="3.10")
+    (finding,) = (each for each in judge(snapshot, MATRIX).findings if each.cause == "ptx-jit-only")
+    assert not any("pip install" in command for command in commands(finding))
