@@ -66,7 +66,8 @@ def _is_open(entry: Entry, draft: Draft) -> bool:
         return False
     if draft.is_new:
         return not requirement.exact
-    return entry.section is Section.CONDA and ("*" in entry.spec or ">=" in entry.spec)
+    is_a_range = "*" in entry.spec or ">=" in entry.spec
+    return entry.section is Section.CONDA and is_a_range and entry.name != "numpy"  # any within our bounds will do
 
 
 def _is_real(package: Package, assessment: Assessment) -> bool:
