@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -204,13 +205,15 @@ class Composer:
         return True
 
     def _failure(self, draft: Draft, reasons: list[str]) -> JobError:
-        why = f"{self._reasons[0]}, and " if self._reasons else ""
+        own = re.sub("^it ", "the file ", self._reasons[0]).removesuffix(f" {PARTIAL_MIRROR}") if self._reasons else ""
         if not reasons:
-            return JobError(why + refusal(self._chooser(draft, self._own_pythons(draft)), list(self._chosen.values())))
+            lack = refusal(self._chooser(draft, self._own_pythons(draft)), list(self._chosen.values()))
+            return JobError(f"{own}, and {lack}{hint(own)}" if own else lack)
+        ((reason, count),) = Counter(reasons).most_common(1)
         tried = f"none of {len(reasons)} candidates works" if reasons[1:] else "the only candidate does not work"
-        return JobError(
-            f"{why}{tried}, so nothing was written. {'The first' if reasons[1:] else 'It'} failed with: {reasons[0]}{'' if PARTIAL_MIRROR in why else hint(reasons[0])}"
-        )
+        which = "It" if not reasons[1:] else "The first" if count == 1 else f"{count} of them"
+        lead = f"{own}. {tried.capitalize()}" if own else tried
+        return JobError(f"{lead}, so nothing was written. {which} failed with: {reason}{hint(own) or hint(reason)}")
 
     def _lacks_companions(self, rejection: Rejected, candidate: Candidate, draft: Draft) -> bool:
         """Whether the solver brought one that we did not know of. It is ours to choose from now on."""

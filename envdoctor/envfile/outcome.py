@@ -69,7 +69,9 @@ def outcome_of(draft: Draft, assessment: Assessment, reasons: list[str], snapsho
         if unseen := [name for name in solved.left_out if name not in read]:
             outcome.unverified.append(f"{', '.join(unseen)}: no solver saw what comes as source or from an address")
         if built := [name for name in read if name not in solved.for_old_pip]:
-            outcome.unverified.append(f"{', '.join(built)}: pip builds what comes as source, and that was not tried")
+            outcome.unverified.append(
+                f"the build of {', '.join(built)}: pip has only the source, and that was not tried"
+            )
     outcome.unverified += [f"{name}: it is included, and was not found" for name in document.unread]
     outcome.unverified += verdict.doubts
     unlisted = (entry for entry in draft.live() if catalog.is_unlisted_gpu_build(entry.spec))

@@ -26,4 +26,4 @@ def shadowed_qt(draft: Draft, by_pip: Sequence[Package], verdict: Verdict) -> It
     for entry in ours:
         if lacking := [folder for folder in folders if folder not in entry.value.split(":")]:
             value, why = ":".join((*lacking, entry.value)), f"{entry.why}; pip's Qt stays before conda's"
-            yield Fault(f"{LIBRARY_PATH} would put conda's Qt before pip's", variables={LIBRARY_PATH: (value, why)})
+            yield Fault(f"pip's Qt must come first in the new {LIBRARY_PATH}", variables={LIBRARY_PATH: (value, why)})

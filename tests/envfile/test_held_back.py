@@ -28,7 +28,7 @@ def test_a_line_that_is_held_back_still_gets_a_release_whose_dependency_comes_as
     for release in ("numpy 1.26.4", "numpy 2.2.6"):
         mirror.wheel(release)
     result = solved(["python=3.12", "numpy<2"], ["torch==2.7.1", "audio"], **ADA)
-    assert "options: pip builds" in result.err and "pip may put" not in result.err
+    assert "the build of options: pip has only" in result.err and "pip may put" not in result.err
 
 
 def test_a_helper_that_conda_gives_to_a_python_that_cannot_read_it_is_held_back(mirror, solved):

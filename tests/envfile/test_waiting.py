@@ -88,7 +88,7 @@ def test_a_first_solve_is_tried_again_only_if_the_index_was_slow(
     monkeypatch.setattr(conda_solver, "_SECONDS_WITH_AN_INDEX", seconds_with_an_index)
     calls = slow_at("toolbox")
     result = solved(["python=3.12", "toolbox"], ["torch==2.7.1"], **ADA)
-    assert calls.read_text().count("toolbox") == attempts and "its pins do not go together" in result.err
+    assert calls.read_text().count("toolbox") == attempts and "its pins may not go together" in result.err
 
 
 def test_a_build_that_passes_only_for_want_of_an_answer_is_warned_of(mirror, slow_at, solved, monkeypatch):

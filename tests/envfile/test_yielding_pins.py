@@ -33,7 +33,7 @@ def test_pips_pins_follow_to_the_nearest_that_resolves(mirror, solved):
         mirror.source(release)
     result = solved(["python=3.8"], ["torch==1.9.1", "sympy==1.8", "scipy==1.5", "rich==1.0", "easy==1.0"], **BLACKWELL)
     assert specs(result)[-5:] == ["torch==2.7.1+cu128", "sympy==1.13", "scipy==1.6", "rich==1.0", "easy==1.0"]
-    assert "Predicted: the rules" in result.err and "easy: pip builds" in result.err
+    assert "Predicted: the rules" in result.err and "the build of easy: pip has only" in result.err
 
 
 def test_a_solution_that_is_for_the_cpu_gives_way_to_the_next(mirror, env):
