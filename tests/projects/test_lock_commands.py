@@ -174,3 +174,10 @@ def test_advice_names_the_code_that_its_release_would_break(check):
     files = {**lock_of(torch="1.13.1"), "app.py": "from torch._six import inf\n"}
     summary = check(files, path=".", gpu="RTX 5090").json["findings"][0]["remedies"][0]["summary"]
     assert "has no torch._six, which is used at app.py:1" in summary
+
+
+@pytest.mark.parametrize(("platform", "causes"), [("linux-64", []), ("win-64", ["platform-unsupported"])])
+def test_a_lock_that_is_limited_to_other_systems_is_an_error(check, platform, causes):
+    head = 'version = 1\nrequires-python = ">=3.12"\nsupported-markers = ["sys_platform == \'linux\'"]\n'
+    result = check({"uv.lock": head + '[[package]]\nname = "torch"\nversion = "2.7.1"\n'}, platform=platform)
+    assert [cause for severity, cause in result.faults if severity == "error"] == causes

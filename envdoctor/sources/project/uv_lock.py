@@ -6,8 +6,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+from envdoctor.model.location import Location
+from envdoctor.model.requirement import InstallTarget
 from envdoctor.model.versions import normalise
-from envdoctor.sources.project.markers import holds
+from envdoctor.sources.assumed import PLATFORMS
+from envdoctor.sources.project.markers import admitted_pythons, holds
 from envdoctor.sources.project.pip_locks import Entry, locked, open_lock
 from envdoctor.sources.project.pyproject import MAX_VARIANTS
 from envdoctor.sources.project.stale_lock import outgrown_by_manifest
@@ -38,9 +41,22 @@ class UvLock:
         return self.named(_EXTRAS)
 
     def step(self, extras: Collection[str], groups: Collection[str] = ()) -> Locked:
+        if others := self._only_other_platforms():
+            return Locked(Location(self.path, 1), "uv", (), others)
         reached = self._reached(set(map(normalise, extras)), set(map(normalise, groups)))
         entries = reached if self.roots else self._for_this_platform()
         return locked(self.context, self.path, "uv", entries, self.python)
+
+    def _only_other_platforms(self) -> tuple[str, ...]:
+        """uv refuses a lock that was limited to those."""
+        markers = listed(self.lock.top.get("supported-markers"))
+        pythons = admitted_pythons(self.lock.pythons)
+        served = tuple(
+            platform
+            for platform in PLATFORMS
+            if any(holds(marker, InstallTarget(platform, python)) for marker in markers for python in pythons)
+        )
+        return (served or ("other systems",)) if markers and pythons and self.target.platform not in served else ()
 
     def _for_this_platform(self) -> Iterator[Entry]:
         for entry in self.lock.entries:
