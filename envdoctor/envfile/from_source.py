@@ -15,7 +15,7 @@ from envdoctor.model.requirement import InstallTarget, Requirement, name_of
 from envdoctor.model.snapshot import Package
 from envdoctor.model.versions import numbers
 
-_MOST_LEVELS, _MOST_ARCHIVES, _MOST_STEPS_BACK = 3, 40, 5
+_MOST_LEVELS, _MOST_ARCHIVES, _MOST_STEPS_BACK = 3, 40, 12
 _COMPILES = re.compile(r"\bcythonize\(")  # what it generates changes with Cython; plain C mostly still builds
 _files_at = lru_cache(maxsize=256)(files_at)
 
@@ -55,13 +55,14 @@ class FromSource:
             lines = list(self._left_out())
 
     def _first_that_fits(self, newest: Release, line: Requirement) -> Release:
-        """pip steps back from a release that asks for a later package than this Python has."""
-        release = newest
+        """pip steps back from a release that asks for a later package than this Python has, or than a line admits."""
+        release, capped = newest, [each for each in map(Requirement.parse, self.question.wanted) if each.is_capped]
         for _ in range(0 if line.exact else _MOST_STEPS_BACK):
             solved = self.answer.versions
             needs = (need for need in self._needs(release, line) if need.name in solved and not need.is_capped)
             floors = [need for need in needs if not need.accepts(solved[need.name])]
-            if all(map(self._has_wheel, floors)):
+            is_admitted = all(need.overlaps(own) for need in floors for own in capped if own.name == need.name)
+            if is_admitted and all(map(self._has_wheel, floors)):
                 return release
             earlier = self._releases(line_of(line, ",".join(filter(None, (line.specifier, f"<{release.version}")))))
             if not earlier:

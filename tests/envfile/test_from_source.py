@@ -162,3 +162,13 @@ def test_an_open_source_release_steps_back_from_a_need_that_this_python_cannot_m
     mirror.source("toolbox 2.0", "numpy>=3")
     result = solved(["python=3.12"], ["torch==2.7.1", "toolbox"], **ADA)
     assert "Unchanged: nothing was found" in result.err
+
+
+def test_a_line_steps_back_to_the_source_release_that_a_pin_admits(mirror, solved):
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    for release in ("arrays 1.24", "arrays 1.26"):
+        mirror.wheel(release)
+    mirror.source("movies 1.0")
+    mirror.wheel("movies 2.0", "arrays>=1.25")
+    said = solved(["python=3.12"], ["torch==2.7.1", "arrays==1.24", "movies>=1.0"], **ADA).err
+    assert "Unchanged" in said and "do not resolve" not in said
