@@ -13,10 +13,16 @@ from envdoctor.model.versions import short
 
 _CALLED_LIKE_THEIR_MODULE = (
     "click", "einops", "h5py", "imageio", "ipython", "joblib", "matplotlib", "networkx", "numpy", "packaging", "pandas",
-    "psutil", "pytz", "requests", "scipy", "six", "tf-keras", "tqdm", "typing-extensions",
+    "psutil", "pytz", "requests", "scipy", "six", "tf-keras", "tqdm", "typing-extensions", "werkzeug",
 )  # fmt: skip
 _BY_MODULE = {name: name for name in _CALLED_LIKE_THEIR_MODULE}
-_BY_MODULE |= {"pil": "pillow", "skimage": "scikit-image", "sklearn": "scikit-learn", "yaml": "pyyaml"}
+_BY_MODULE |= {
+    "tree": "dm-tree",
+    "pil": "pillow",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "yaml": "pyyaml",
+}
 _OF_ONE_SERIES = {"tf-keras": "tensorflow"}  # left open, it would have pip move that
 
 

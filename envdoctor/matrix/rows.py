@@ -135,6 +135,7 @@ class KnownBug(Row):
     or_without: bool = False  # it also holds where the package in `beside` is not installed at all
     brings_it: bool = False  # those releases ask for the package in `beside`, with no cap
     without: tuple[str, ...] = ()  # it holds only where one of these is not installed
+    met_by: tuple[str, ...] = ()  # only code with one of these words meets it
     of_default_build: bool = False  # of what pip's default index gives; once that is installed, its files tell
     unless_set: str | None = None  # a variable that works around it
     message: str | None = None

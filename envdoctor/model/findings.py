@@ -14,6 +14,7 @@ Severity = Literal["error", "warning", "info"]
 Safety = Literal["safe", "opt-in", "manual"]
 Operation = Literal["set", "unset", "prepend", "append", "drop"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+INSTALL_OF = "the install of "  # how the subject starts, where a finding is of a line that stops an installer
 REPORT_SCHEMA = 1
 BEST_TO_WORST = ("ok", "warning", "unknown", "error")
 EXIT_STATUSES = {"error": 1, "unknown": 3}  # any other verdict is 0

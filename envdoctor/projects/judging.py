@@ -20,7 +20,7 @@ from envdoctor.model.versions import major, short
 from envdoctor.model.visibility import MASK
 from envdoctor.projects.own_code import outgrown, unavailable
 from envdoctor.projects.own_kernels import left_out_by_own_list
-from envdoctor.projects.spared import if_the_code_meets_it
+from envdoctor.projects.spared import if_the_code_meets_it, if_the_code_names_it
 from envdoctor.rules import judge
 from envdoctor.rules.declared import LIBRARY_PATH
 from envdoctor.sources.project.add_ons import with_the_main_file
@@ -30,7 +30,7 @@ from envdoctor.sources.project.discovery import MAIN_FILE, Found
 from envdoctor.sources.project.dockerfile import removes_compat
 from envdoctor.sources.project.drift import Drift
 from envdoctor.sources.project.folding import Folding, machines_own
-from envdoctor.sources.project.install_stops import install_stops
+from envdoctor.sources.project.install_stops import install_stops, is_a_stop
 from envdoctor.sources.project.kinds import Kind, kind_by_name
 from envdoctor.sources.project.python_version import readmes_python, with_their_python
 from envdoctor.sources.project.reading import READERS, platform_for
@@ -174,6 +174,8 @@ class Examiner:
             notes += (*self._new_interfaces(contents), *lost_later, *overruled_readme(reading, contents))
             gaps = (*report.not_checked, *(resolver.gaps if resolver else ()))
             findings += [each for each in others if each.cause not in self.ignore]
+            findings = [if_the_code_names_it(each, report.facts, code, self.matrix) for each in findings]
+            findings.sort(key=lambda each: (each.severity != "error", not is_a_stop(each)))
             report = replace(report, findings=tuple(findings), notes=notes, not_checked=gaps)
             yield Judged(reading, setup, number, contents, report)
 

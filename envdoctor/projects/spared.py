@@ -1,11 +1,14 @@
-"""Errors that a project's own code may never meet. In a folder whose code shows that, they are warnings."""
+"""Faults that a project's own code may never meet. In a folder whose code shows that, they weigh less."""
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 
+from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.matrix.package_rows import Trait
+from envdoctor.matrix.rows import KnownBug
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Finding
 from envdoctor.model.requirement import name_of
@@ -14,6 +17,8 @@ from envdoctor.model.snapshot import Package, Snapshot
 from envdoctor.sources.project.contents import Contents, Held
 from envdoctor.sources.project.steps import BaseImage, PipInstall
 from envdoctor.sources.project.used_names import Code, When
+
+_ITS_OTHER_MODULES = {"tensorflow": ("keras",)}
 
 
 def if_the_code_meets_it(
@@ -31,6 +36,24 @@ def if_the_code_meets_it(
     else:
         why = None
     return replace(finding, severity="warning", summary=f"{finding.summary}. {why}") if why else finding
+
+
+def if_the_code_names_it(finding: Finding, facts: Snapshot, code: Code | None, matrix: Matrix) -> Finding:
+    """A warning about a part of a package, or about a framework beside the one that does the work."""
+    if not code or finding.severity != "warning" or not os.path.isdir(code.root):
+        return finding
+    if finding.cause is Cause.LIBRARY_MISSING:
+        profile = matrix.catalog.identify(finding.subject or "")
+        mains = filter(None, map(facts.package, profile.judging.bystander_beside if profile else ()))
+        is_aside = any(main.gpu_build and not code.never_says(main.family) for main in mains)
+        words = (profile.module, *_ITS_OTHER_MODULES.get(profile.name, ())) if profile and is_aside else ()
+    else:
+        words = next((bug.met_by for bug in matrix.rows(KnownBug) if bug.id == finding.subject), ())
+    if not (words and code.never_says(*words)):
+        return finding
+    return replace(
+        finding, severity="info", summary=f"{finding.summary}. The project's own code never names {words[0]}"
+    )
 
 
 def _calls_no_operator(

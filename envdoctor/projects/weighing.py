@@ -254,7 +254,7 @@ def failing_alike(chosen: Sequence[Judged], setups: Sequence[Judged]) -> list[Ju
 
     def builds(each: Judged) -> Hashable:
         frameworks = (package for package in each.report.facts.packages if package.role is Role.FRAMEWORK)
-        return os.path.dirname(each.setup.file), frozenset((p.name, p.version, p.cuda) for p in frameworks)
+        return os.path.dirname(each.setup.file), frozenset((p.family, p.version, p.cuda) for p in frameworks)
 
     def fails(each: Judged) -> bool:
         faults = (f for f in each.report.findings if f.severity == "error" or f.cause is Cause.PACKAGE_MISMATCH)

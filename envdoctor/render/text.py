@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from envdoctor.matrix.catalog import UNLISTED
 from envdoctor.model.causes import Cause
 from envdoctor.model.containers import IMAGE
-from envdoctor.model.findings import Finding, Remedy, Report, SetupVerdict
+from envdoctor.model.findings import INSTALL_OF, Finding, Remedy, Report, SetupVerdict
 from envdoctor.model.provenance import Origin
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, REFUSED_BY
@@ -63,6 +63,8 @@ def headline(report: Report) -> str:
         return f"{first.summary}."
     if report.count("error"):
         return _failure_headline(report)
+    if first.severity == "warning" and (first.subject or "").startswith(INSTALL_OF):
+        return f"The install may stop: {first.summary}."
     if kept_off := next((each for each in report.findings if _keeps_off_the_gpu(each, report)), None):
         has_others = any(p.gpu_build and p.family != kept_off.subject for p in report.facts.packages)
         is_all = has_others and kept_off is first

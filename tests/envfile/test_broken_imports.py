@@ -128,6 +128,8 @@ def test_a_name_that_a_pure_framework_lacks_gets_a_warning(mirror, solved):
         ("import yaml", [], ["pyyaml"]),
         ("import yaml", ["settings"], []),
         ("try:\n import yaml\nexcept ImportError:\n pass", [], []),
+        ("def load():\n import yaml\nload()", [], ["pyyaml"]),
+        ("def load():\n if __doc__: return\n import yaml\nload()", [], []),
         ("def load():\n import yaml", [], []),
     ],
 )

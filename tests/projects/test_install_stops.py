@@ -1,5 +1,7 @@
 """Lines at which an install is known to stop, whatever the card."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.helpers import write
@@ -123,3 +125,11 @@ def test_it_leads_in_the_list_of_ways(check):
 def test_an_index_that_lacks_a_line_becomes_an_extra_one_and_the_build_stays(cli):
     text = patched(cli, {"requirements.txt": f"--index-url {INDEX}cu121\ntorch\ntimm\n"}, *WINDOWS)
     assert text == f"--extra-index-url {INDEX}cu121\ntorch==2.5.1\ntimm\n"
+
+
+def test_files_that_stop_alike_are_all_patched_and_the_headline_says_so(cli):
+    files = {"requirements.txt": "tensorflow==2.3.0rc0\n", "requirements-gpu.txt": "tensorflow-gpu==2.3.0rc0\n"}
+    write(".", files)
+    assert cli("check", ".", *hardware("GTX 1080")).out.startswith("WARNING: The install may stop")
+    patched(cli, files, *hardware("GTX 1080"))
+    assert not any("rc0" in Path(name).read_text() for name in files)

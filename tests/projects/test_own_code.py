@@ -308,3 +308,20 @@ def test_a_broken_library_that_the_code_never_imports_is_a_warning(check, code, 
         "a.py": f"import torch\n{code}",
     }
     assert check(files, path=".").faults == [(severity, "package-mismatch")]
+
+
+@pytest.mark.parametrize(
+    ("lines", "word"),
+    [("transformers==4.38.2\naccelerate", "Trainer"), ("tensorflow==2.12.0", "keras")],
+)
+@pytest.mark.parametrize("file", [None, "train.py", "train.ipynb"])
+def test_a_warning_about_what_the_code_never_names_is_a_remark(check, lines, word, file):
+    files = {"requirements.txt": f"torch==2.4.1\n{lines}\n", "run.py": "import torch\n"}
+    result = check(files | ({file: f"# {word}"} if file else {}), path=".")
+    assert result.json["verdict"] == ("warning" if file else "ok")
+
+
+def test_torchvisions_video_functions_are_missed_where_an_open_line_gets_a_later_release(check):
+    code = "import torchvision\ndef save(x):\n    torchvision.io.write_video('a.mp4', x, 30)\n"
+    findings = check({"requirements.txt": "torch\ntorchvision\n", "run.py": code}, path=".").json["findings"]
+    assert any("has no torchvision.io.write_video" in each["summary"] for each in findings)

@@ -9,7 +9,7 @@ from envdoctor.matrix import Matrix
 from envdoctor.matrix.package_rows import Trait, Withdrawn
 from envdoctor.matrix.rows import SourceBuild
 from envdoctor.model.causes import Cause
-from envdoctor.model.findings import Change, Finding, Remedy
+from envdoctor.model.findings import INSTALL_OF, Change, Finding, Remedy
 from envdoctor.model.location import Location
 from envdoctor.model.requirement import (
     SINGLE_EQUALS_SIGN,
@@ -27,8 +27,7 @@ from envdoctor.sources.project.markers import PYTHONS, admitted_pythons, nearest
 from envdoctor.sources.project.pip_lines import applies, requirement_of
 from envdoctor.sources.project.steps import Index, PipInstall, Step
 
-_SUBJECT = "the install of "
-SOLE_INDEX = _SUBJECT + "lines from one index"
+SOLE_INDEX = INSTALL_OF + "lines from one index"
 _ONLY_FROM_A_PAGE = (Trait.HAS_EXTRA, Trait.EXTRA_NEEDS_PAGE)
 _Stop = tuple[str, Remedy]  # what stops it, and the cure
 
@@ -177,8 +176,8 @@ def _needs_nvcc(own: Requirement, contents: Contents, matrix: Matrix) -> _Stop |
 
 def _finding(stop: _Stop, name: str, place: Location) -> Finding:
     summary, cure = stop
-    return Finding(Cause.BUILD_SETUP, "warning", summary, (), (cure,), subject=_SUBJECT + name, location=place)
+    return Finding(Cause.BUILD_SETUP, "warning", summary, (), (cure,), subject=INSTALL_OF + name, location=place)
 
 
 def is_a_stop(finding: Finding) -> bool:
-    return finding.cause is Cause.BUILD_SETUP and (finding.subject or "").startswith(_SUBJECT)
+    return finding.cause is Cause.BUILD_SETUP and (finding.subject or "").startswith(INSTALL_OF)

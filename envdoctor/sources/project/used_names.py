@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import islice, takewhile
 
 from envdoctor.files import MIB, InputError, read_text
 from envdoctor.model.location import Location
@@ -45,17 +45,29 @@ class Use:
 def _unguarded(module: ast.Module) -> Iterator[tuple[ast.AST, When]]:
     """Code that is written for several releases tries a name, or asks first."""
     waiting: list[tuple[ast.AST, When]] = [(module, When.ON_IMPORT)]
-    has_idle_annotations = _puts_off_annotations(module)
+    has_idle_annotations, called_at_once = _puts_off_annotations(module), _called_at_once(module)
     while waiting:
         node, when = waiting.pop()
         if _has_a_fallback(node, when) or (isinstance(node, ast.If | ast.IfExp) and _asks_first(node.test)):
             continue
         yield node, when
         decorators, inside = getattr(node, "decorator_list", ()), max(when, _DELAYS.get(type(node), When.ON_IMPORT))
-        certain = {*decorators, *_either_way(node), *_first_time(node)}
+        certain = {*decorators, *_either_way(node), *_first_time(node), *called_at_once.get(node, ())}
         idle = [getattr(node, part, None) for part in ("annotation", "returns") if has_idle_annotations]
         children = (each for each in ast.iter_child_nodes(node) if each not in idle)
         waiting += [(each, when if each in certain else inside) for each in children]
+
+
+def _called_at_once(module: ast.Module) -> dict[ast.AST, list[ast.stmt]]:
+    """Its functions that a bare call at its top runs, each with the statements before any that may leave it."""
+    calls = (each.value for each in module.body if isinstance(each, ast.Expr) and isinstance(each.value, ast.Call))
+    names = {call.func.id for call in calls if isinstance(call.func, ast.Name)}
+    functions = (each for each in module.body if isinstance(each, ast.FunctionDef) and each.name in names)
+    return {each: list(takewhile(_stays_in_its_function, each.body)) for each in functions if not each.decorator_list}
+
+
+def _stays_in_its_function(statement: ast.stmt) -> bool:
+    return not any(isinstance(node, ast.Return | ast.Yield) for node in ast.walk(statement))
 
 
 def _puts_off_annotations(module: ast.Module) -> bool:
@@ -156,13 +168,13 @@ def imported_at_once(text: str, package: str) -> Iterator[str]:
             yield from (".".join(filter(None, (source_of(node, package), alias.name))) for alias in node.names)
 
 
-def _texts_in(root: str, endings: tuple[str, ...] = (".py",)) -> dict[str, str]:
+def _texts_in(root: str, endings: tuple[str, ...] = (".py",), most_bytes: int = _MOST_BYTES) -> dict[str, str]:
     """Of a folder, or of one file."""
     texts, room = {}, _MOST_IN_ALL
     paths = [root] if os.path.isfile(root) else code_files(root, endings)
     for path in islice(paths, _MOST_FILES):
         with suppress(InputError):
-            texts[path] = read_text(path, _MOST_BYTES)
+            texts[path] = read_text(path, most_bytes)
             room -= len(texts[path])
         if room < 0:
             break
@@ -227,6 +239,15 @@ class Code:
 
     def _is_side_work(self, path: str) -> bool:
         return bool(_SIDE_WORK.search(os.path.relpath(path, self.root)))
+
+    def never_says(self, *words: str) -> bool:
+        """Only of a project with code in sight; its notebooks count."""
+        texts = (*self._texts.values(), *self._notebooks)
+        return bool(texts) and not any(word in text for text in texts for word in words)
+
+    @cached_property
+    def _notebooks(self) -> list[str]:
+        return list(_texts_in(self.root, (".ipynb",), _MOST_IN_ALL).values())
 
     def files_with(self, *words: str) -> Iterator[tuple[str, str]]:
         """Of the main work, each with its text."""
