@@ -302,3 +302,15 @@ def test_a_plugin_that_an_extra_leaves_open_is_held_to_its_release(cli, release,
 def test_the_line_that_brings_a_framework_is_named(check):
     notes = check({"requirements.txt": "numpy\nopenai-whisper\n"}).json["notes"]
     assert any("requirements.txt:2 names openai-whisper, which brings torch" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("lines", "cap"),
+    [
+        ("torch\ntorch-geometric", "torch<2.16"),
+        ("fastai", "torch<2.16"),
+        ("tensorflow[and-cuda]\nkeras-hub", "keras<3.16"),
+    ],
+)
+def test_two_open_lines_whose_newest_releases_fail_together_get_a_cap(cli, lines, cap):
+    assert cap in patched(cli, {"requirements.txt": f"{lines}\n"}, *hardware()).split()

@@ -140,9 +140,18 @@ class Drift:
         for line in self._lines_of(name) if not is_a_part else ():
             own = requirement_of(line)
             steps = (step for step in self.steps if isinstance(step, PipInstall) and line in step.lines)
-            if own and (highest := own.exact or settled(own)) and (step := next(steps, None)):
+            if (
+                own
+                and (highest := own.exact or settled(own) or self._newest_listed(own))
+                and (step := next(steps, None))
+            ):
                 return Held(Package(name, highest), line.spec, step, line)
         return None
+
+    def _newest_listed(self, own: Requirement) -> str | None:
+        """Of an open line, where the matrix knows its series."""
+        newest = self._newest(own.name, [own]) if not own.is_capped and "@" not in own.specifier else None
+        return newest if newest != _LATER_THAN_ANY else None
 
     def _capped(self, family: str) -> Held | None:
         """A line with no known release, at the highest that it admits."""
@@ -244,7 +253,8 @@ def _as_shown(held: Held) -> str:
 
 def _remedy(bug: KnownBug, held: Held, line: Line | None) -> Remedy:
     if not bug.pins:
-        since = re.fullmatch(r">=([\d.]+)", bug.versions or "") if held.line and not held.is_pinned else None
+        is_open = isinstance(held.step, PipInstall) and not held.is_pinned
+        since = re.fullmatch(r">=([\d.]+)", bug.versions or "") if is_open else None
         cap = Change("pip", (f"{held.package.name}<{since[1]}",)) if since else None
         return Remedy(bug.remedy.rstrip("."), "opt-in", change=cap) if cap else Remedy(bug.remedy.rstrip("."))
     own, cure = requirement_of(line) if line else None, Requirement.parse(bug.pins[0])
