@@ -40,7 +40,7 @@ from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import is_nvidias
 from envdoctor.model.requirement import InstallTarget, name_of
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import RESOLVED, Package, Snapshot
+from envdoctor.model.snapshot import FOR_A_VENV, RESOLVED, Package, Snapshot
 from envdoctor.model.versions import numbers, short, within
 from envdoctor.sources.declared import Forecast, pip_requirement, python_span, tied_framework
 from envdoctor.sources.open_cudnn import open_cudnn
@@ -109,8 +109,9 @@ class Assessor:
         if draft.live(Section.PIP) and not assessment.unsolvable:
             parts[Section.PIP] = self._solve_pip(draft, assessment)
         assessment.by_pip = self._by_pip(assessment, is_conda_known=bool(solved) or not draft.is_yaml)
-        if draft.is_yaml and all(part.packages for part in parts.values()):  # a venv may have a setuptools of its own
-            assessment.by_pip = [replace(each, notes={**each.notes, RESOLVED: "yes"}) for each in assessment.by_pip]
+        if all(part.packages for part in parts.values()):
+            note = {RESOLVED: "yes" if draft.is_yaml else FOR_A_VENV}
+            assessment.by_pip = [replace(each, notes={**each.notes, **note}) for each in assessment.by_pip]
         return assessment
 
     def _solve_pip(self, draft: Draft, assessment: Assessment) -> Solved:

@@ -316,11 +316,30 @@ class _Sorter:
             pins = (f"{bug.package}=={bug.fixed_in}",)  # the helper was already held back if it could be
         if finding.severity == "error" and (held := self._held_for_their_pin(finding, bug, pins)):
             return held
+        if framework and (held_back := self._of_a_framework_too_new(finding, bug, framework)):
+            return held_back
         lacks_the_card = bug.cause in (Cause.TOOLKIT_LACKS_ARCH, Cause.NO_KERNEL_FOR_GPU)
         must_move = lacks_the_card or (has_drifted and bug.cause is Cause.PACKAGE_MISMATCH)
         if finding.severity == "error" or (pins and must_move):
             return Fault(finding.summary, framework.name if framework and not pins else None, pins)
         return None
+
+    def _of_a_framework_too_new(self, finding: Finding, bug: KnownBug, framework: PackageProfile) -> Fault | None:
+        """One of the file's lines fails beside it and has no cure of its own, so a framework with no pin steps back."""
+        since = re.fullmatch(r">=([\d.]+)", bug.versions or "")
+        is_named = bug.beside and all(map(self.draft.named, bug.beside))
+        if not (since and is_named and bug.cause is Cause.PACKAGE_MISMATCH) or bug.pins or self.draft.is_export:
+            return None
+        theirs = (
+            Requirement.parse_or_none(each.was or each.spec)
+            for each in self.draft.named(framework.name)
+            if each.line is not None
+        )
+        if any(own and (own.series or numbers(dict(own.clauses).get(">=")) >= numbers(since[1])) for own in theirs):
+            return None
+        if self.draft.has_moved:
+            return Fault(finding.summary, framework.name)
+        return Fault(finding.summary, pins=(f"{framework.name}<{since[1]}",))
 
     def _held_for_their_pin(self, finding: Finding, bug: KnownBug, pins: Sequence[str]) -> Fault | None:
         """What the file leaves open gives way before what it pins."""

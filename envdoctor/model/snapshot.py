@@ -31,6 +31,7 @@ LACKS_WHEELS = "lacks_wheels"  # of NVIDIA's, where the files name only some; pa
 FOR_OTHER_PYTHONS = "wheels_for_pythons"  # a note: those that a lock has its wheels for, if not for its own
 BY_ADDRESS = "by_address"  # a note: a lock has it as one wheel, which no solver can move
 RESOLVED = "resolved"  # solvers named it, and all that is installed beside it
+FOR_A_VENV = "for a venv"  # that note's value where the environment may have a setuptools of its own
 _NOT_STORED = {"stored_as": None}
 
 

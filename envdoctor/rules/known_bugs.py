@@ -10,7 +10,7 @@ from envdoctor.model.findings import Change, Evidence, Finding, Remedy, Severity
 from envdoctor.model.provenance import Basis, Origin
 from envdoctor.model.requirement import name_of, satisfies
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import RESOLVED, Gpu, Package, Snapshot
+from envdoctor.model.snapshot import FOR_A_VENV, RESOLVED, Gpu, Package, Snapshot
 from envdoctor.model.versions import major, numbers
 from envdoctor.rules.case import Case, package_evidence
 from envdoctor.rules.registry import rule, suspicion
@@ -65,8 +65,9 @@ def known_bugs_with_a_fact_untold(case: Case) -> Iterator[Finding]:
 
 def _lacks_one(snapshot: Snapshot, bug: KnownBug, package: Package | None) -> bool:
     """A report's list may be partial, and conda's packages have other names."""
-    may_come_with_a_venv = snapshot.origin is Origin.PROJECT and "setuptools" in bug.without
-    is_listed = package and (package.location or (RESOLVED in package.notes and not may_come_with_a_venv))
+    resolved = package.notes.get(RESOLVED) if package else None
+    may_come_with_a_venv = resolved == FOR_A_VENV and "setuptools" in bug.without
+    is_listed = package and (package.location or (resolved and not may_come_with_a_venv))
     is_certain = snapshot.origin is not Origin.REPORT and is_listed and package and package.installer != "conda"
     return bool(is_certain) and not all(map(snapshot.named, bug.without))
 

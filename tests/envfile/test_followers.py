@@ -3,6 +3,8 @@
 import pytest
 
 from tests.envfile.helpers import ADA, BLACKWELL, file_of, specs
+from tests.helpers import needs
+from tests.mirror import TORCH_NEEDS
 
 
 def test_what_was_compiled_against_torch_moves_with_it_or_is_told_how(repair):
@@ -156,3 +158,13 @@ def test_a_line_whose_gpu_code_cannot_be_foreseen_is_said_to_be_unverified(repai
 def test_a_line_that_is_put_off_first_moves_to_a_release_with_code_for_the_card(repair):
     result = repair(file_of(["python=3.10"], ["torch==2.8.0", "flash-attn==2.6.3"]), **BLACKWELL)
     assert "flash_attn-2.8.3+cu12torch2.8" in result.out
+
+
+@needs("micromamba")
+@pytest.mark.parametrize(("line", "written"), [("torch", "torch<2.16"), ("torch==2.16.0", "torch==2.16.0")])
+def test_a_framework_with_no_pin_steps_back_for_a_line_that_fails_beside_its_newest(mirror, solved, line, written):
+    for release in ("torch 2.15.0", "torch 2.16.0"):
+        mirror.wheel(release, *TORCH_NEEDS)
+    mirror.wheel("monai 1.6.2", "torch")
+    result = solved(["python=3.12"], [line, "monai"], **ADA)
+    assert specs(result)[-2:] == [written, "monai"] and "which has no TorchScript" in result.err

@@ -11,7 +11,7 @@ from envdoctor.matrix.package_rows import Tie, Trait
 from envdoctor.matrix.rows import Dependencies
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
-from envdoctor.model.snapshot import FOR_OTHER_SYSTEMS, RESOLVED, Package
+from envdoctor.model.snapshot import FOR_A_VENV, FOR_OTHER_SYSTEMS, RESOLVED, Package
 from envdoctor.model.versions import pair, public, short, within
 from envdoctor.sources.declared import Forecast
 from envdoctor.sources.project.bounds import Bounds
@@ -67,7 +67,7 @@ class PipForecast:
         self._drop_outgrown_parts(picks if with_dependencies else {}, bounds)
         new = {name: self._builds.package(pick, forecast) for name, pick in picks.items()}
         if solved and self._starts_from_nothing():
-            new = {name: replace(each, notes={**each.notes, RESOLVED: "yes"}) for name, each in new.items()}
+            new = {name: replace(each, notes={**each.notes, RESOLVED: FOR_A_VENV}) for name, each in new.items()}
         self._drop_orphans(new)
         for name, package in new.items():
             self._put(picks[name], self._builds.beside_framework(package, picks[name], new))
