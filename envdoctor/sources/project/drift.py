@@ -29,6 +29,8 @@ from envdoctor.sources.wheel_pythons import FIRST_WITH_NUMPY_2, FIRST_WITH_SETUP
 _LATER_THAN_ANY = "9999"
 _SETUPTOOLS = "setuptools"
 _NEARLY_ALWAYS_THERE = "numpy"  # some line brings it, though the framework may not
+_OFTEN_BROUGHT = "requests"  # only a solver can tell that nothing does
+_BRING_NO_NUMPY = {"python", "pip", "cudatoolkit", "cudnn", "ffmpeg", "git"}
 _FIRST_BARE_PYTHON = (3, 12)  # its environments start without setuptools
 
 
@@ -85,7 +87,7 @@ class Drift:
     def _is_there(self, name: str, beside: Held) -> bool:
         is_by_pip = isinstance(beside.step, PipInstall) and beside.step.installer == "pip"
         comes_with_pip = name == _SETUPTOOLS and is_by_pip and (0, 0) < pair(self.contents.python) < _FIRST_BARE_PYTHON
-        return comes_with_pip or self.may_bring(name)
+        return comes_with_pip or name == _OFTEN_BROUGHT or self.may_bring(name)
 
     def may_bring(self, name: str) -> bool:
         """A line names it, or has an extra that is called after it, as `codec` is after torchcodec."""
@@ -196,7 +198,7 @@ class Drift:
     def _is_settled(self, helper: str) -> bool:
         held = self.contents.held.get(helper)
         image = self.contents.image
-        may_be_there = self.contents.conda_specs or (image and image.form.package)
+        may_be_there = self.contents.conda_specs.keys() - _BRING_NO_NUMPY or (image and image.form.package)
         if self.contents.is_opaque or (may_be_there and helper == _NEARLY_ALWAYS_THERE):
             return True
         return bool(held and held.package.version) or helper in self.contents.conda_specs
