@@ -70,6 +70,10 @@ def _is_cpu_build(package: Package, profile: PackageProfile, snapshot: Snapshot,
         return False
     if re.search(r"cpu|rocm|xpu", marks) or profile.is_cpu_distribution(package.name):
         return True
+    parts = (other.build or "" for other in snapshot.packages if other.name in profile.identity.parts)
+    has_plugin = any(profile.plugin_cuda(other.name) for other in snapshot.packages)
+    if any(build.startswith("cpu") for build in parts) and not has_plugin:
+        return True
     # Where plugins give the GPU, a report that shows none may only be leaving them out.
     return not profile.identity.plugins and bool(profile.trait(Trait.NO_GPU_BUILD, package.version, os=snapshot.os))
 

@@ -335,3 +335,11 @@ def test_a_slow_start_is_not_told_to_install_the_same_build_for_want_of_a_later_
     snapshot = machine("RTX 5090", packages=["onnxruntime-gpu==1.23.2"], python="3.10")
     (finding,) = (each for each in judge(snapshot, MATRIX).findings if each.cause == "ptx-jit-only")
     assert not any("pip install" in command for command in commands(finding))
+
+
+@pytest.mark.parametrize(("plugins", "is_for_the_cpu"), [([], True), (["jax-cuda12-plugin==0.4.30"], False)])
+def test_condas_jax_is_for_the_cpu_if_its_jaxlib_is(plugins, is_for_the_cpu):
+    builds = {"jax": "pyhd8ed1ab_0", "jaxlib": "cpu_py311hd4e2aaf_2"}
+    packages = [Package(name, "0.4.30", installer="conda", build=build) for name, build in builds.items()]
+    causes = [each.cause for each in judge(machine(packages=[*packages, *plugins]), MATRIX).findings]
+    assert ("cpu-only-build" in causes) == is_for_the_cpu
