@@ -262,6 +262,8 @@ class _Sorter:
             return Fault(finding.summary, pins=pins)
         if finding.severity == "error" and (pins := _later_toolkit(finding)):
             return Fault(finding.summary, pins=pins)
+        if finding.severity == "error" and (pins := self._earlier_cudnn(finding)):
+            return Fault(finding.summary, pins=pins, section=Section.PIP)
         if finding.severity == "error" and (pins := self._earlier_toolkit(finding)):
             return Fault(finding.summary, pins=pins)
         is_own = framework is not None and framework.name == finding.subject
@@ -285,6 +287,16 @@ class _Sorter:
             package.installer == "conda" and is_open and follows and newest and 11 < major(newest) < major(package.cuda)
         )
         return (f"cuda-version<={newest}",) if is_cure else ()
+
+    def _earlier_cudnn(self, finding: Finding) -> tuple[str, ...]:
+        """Where no line and no framework holds NVIDIA's wheel, one more line is the whole cure."""
+        change = finding.remedies[0].change if finding.remedies and finding.cause is Cause.NO_KERNEL_FOR_GPU else None
+        pin = change.install[0] if change and change.kind == "pip" and change.install else ""
+        is_held = self.draft.named(name_of(pin)) or any(
+            profile.has_variants or profile.trait(Trait.PINS_CUDNN, package.version)
+            for package, profile in self.case.frameworks
+        )
+        return (pin,) if pin.startswith("nvidia-cudnn-") and not (is_held or self.draft.has_moved) else ()
 
     def _own_upgrade(self, finding: Finding) -> tuple[str, ...]:
         """A later release of a specialist that is tied to no release of its framework."""

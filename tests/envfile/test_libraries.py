@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 
 from envdoctor.model.snapshot import Library, Toolkit
 from tests.envfile.helpers import ADA, BLACKWELL, CU118, file_of, specs
-from tests.helpers import machine, saved
+from tests.helpers import machine, needs, saved
 
 
 def test_the_machines_own_cuda_is_enough(cli):
@@ -220,3 +220,13 @@ def test_a_file_that_counts_on_the_machines_compiler_says_so(cli):
     target = saved(machine(toolkits=(Toolkit("13.0.88", nvcc="nvcc"),)))
     said = cli("env", "--base", "base.yml", "--from", target, "--no-verify", "-o", "-").err
     assert "none is in sight but this machine's own CUDA 13.0" in said
+
+
+@needs("micromamba")
+def test_a_cudnn_that_dropped_the_card_gets_one_line_and_the_framework_stays_open(mirror, solved):
+    for release in ("nvidia-cudnn-cu12 9.10.2.21", "nvidia-cudnn-cu12 9.29.0.40", "jaxlib 0.10.2"):
+        mirror.wheel(release)
+    mirror.wheel("jax-cuda12-plugin 0.10.2", "nvidia-cudnn-cu12>=9.8")
+    mirror.wheel("jax 0.10.2", "jaxlib", "jax-cuda12-plugin; extra == 'cuda12'")
+    lines = specs(solved(["python=3.12"], ["jax[cuda12]"], gpu="GTX 1080", driver="580"))
+    assert lines[-2:] == ["jax[cuda12]", "nvidia-cudnn-cu12==9.10.2.21"]
