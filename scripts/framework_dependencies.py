@@ -33,7 +33,7 @@ HELPERS = {
     "huggingface-hub": "0.4", "protobuf": "3.19", "pytorch-lightning": "1.3", "tensorflow-probability": "0.11",
     "starlette": "0.20", "httpx": "0.22", "fastapi": "0.68", "torch-geometric": "2.4", "monai": "1.3", "pyro-ppl": "1.8",
     "fastai": "2.7", "geoopt": "0.5", "controlnet-aux": "0.0.9", "snac": "1.2", "schnetpack": "2.0", "keras-hub": "0.22",
-    "keras-nlp": "0.22", "keras-cv": "0.7", "tensorflow-hub": "0.13", "gradio-client": "0.2",
+    "keras-nlp": "0.22", "keras-cv": "0.7", "tensorflow-hub": "0.13", "gradio-client": "0.2", "flax": "0.12",
 }  # fmt: skip
 HELD_BACK = ("huggingface-hub", "protobuf", "torchmetrics", "starlette")
 COMPILED_NEEDS = ("tokenizers",)  # a helper that caps one of these ends at the last Python that has its wheels

@@ -8,7 +8,6 @@ from dataclasses import replace
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.catalog import Catalog
 from envdoctor.matrix.package_rows import Trait
-from envdoctor.matrix.rows import KnownBug
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Finding
 from envdoctor.model.requirement import name_of
@@ -48,7 +47,14 @@ def if_the_code_names_it(finding: Finding, facts: Snapshot, code: Code | None, m
         is_aside = any(main.gpu_build and not code.never_says(main.family) for main in mains)
         words = (profile.module, *_ITS_OTHER_MODULES.get(profile.name, ())) if profile and is_aside else ()
     else:
-        words = next((bug.met_by for bug in matrix.rows(KnownBug) if bug.id == finding.subject), ())
+        words = next(
+            (
+                bug.met_by
+                for bug in matrix.known_bugs(matrix.catalog.profiles_of(facts.packages))
+                if bug.id == finding.subject
+            ),
+            (),
+        )
     if not (words and code.never_says(*words)):
         return finding
     return replace(
