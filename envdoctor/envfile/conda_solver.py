@@ -37,7 +37,9 @@ def _gist(complaint: str) -> str:
     ends: dict[tuple[str, str], str] = {}  # one of a kind for each package, though it lists every build
     for end in filter(None, map(_DEAD_END.match, lines)):
         ends.setdefault((end[0].partition(" ")[0], end[1]), re.sub(r" =?\*(?![\w*])", "", end[0]))
-    found = "; ".join(sorted(ends.values(), key=lambda end: "does not exist" not in end))
+    found = "; ".join(
+        sorted(ends.values(), key=lambda end: ("does not exist" not in end, end.partition(" ")[0] not in named))
+    )
     lead = f"among {', '.join(named)}: " if len(named) > 1 and found else ""
     return textwrap.shorten(lead + found, _GIST_LETTERS, placeholder=" ...")
 

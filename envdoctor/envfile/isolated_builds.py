@@ -80,7 +80,9 @@ class IsolatedBuilds:
 
     def _fault(self, package: Package, hidden: HiddenImports) -> Fault | None:
         imports = " and ".join(hidden.modules)
-        summary = f"{package.label} does not install: its setup.py imports {imports}, which pip hides from it"
+        summary = (
+            f"{package.label} does not install: its setup.py imports {imports}, which is not there while pip builds it"
+        )
         frameworks = self.matrix.catalog.profiles_of(map(Package, hidden.modules))
         compilers = [_OF_ITS_DAY[name] for name in hidden.modules if name in _OF_ITS_DAY]
         if frameworks and self.draft.has_links:  # a page may have its wheel

@@ -16,7 +16,11 @@ def changed_lines(original: Document | None, original_path: str, outcome: Outcom
         return []
     if not outcome.is_changed:
         return [_unchanged(original_path, outcome)]
-    return list(difflib.unified_diff(original.lines, outcome.text.splitlines(), original_path, path, lineterm="", n=1))
+    return list(
+        difflib.unified_diff(
+            original.text.splitlines(), outcome.text.splitlines(), original_path, path, lineterm="", n=1
+        )
+    )
 
 
 def remark_lines(outcome: Outcome) -> list[str]:
