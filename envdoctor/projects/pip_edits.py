@@ -194,7 +194,9 @@ class PipEdit:
         earlier = takewhile(lambda step: step is not self.step, self.judged.setup.steps)
         lines = (line for step in earlier if isinstance(step, PipInstall) for line in step.lines)
         for line, own in ((line, requirement_of(line)) for line in lines if name_of(line.spec.text) == pin.name):
-            specifier = ",".join(filter(None, (own.specifier, cap))) if own and not own.is_capped else None
+            is_too_wide = own and not own.series and not (own.is_capped and satisfies(own.likely_version, cap))
+            kept = (own.floors if own.is_capped else [own.specifier]) if own else []
+            specifier = ",".join(filter(None, (*kept, cap))) if is_too_wide else None
             if own and specifier and not self._respecify(line, own, pin.name, "", specifier):
                 return False
         return True

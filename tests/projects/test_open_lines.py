@@ -45,7 +45,7 @@ def test_an_open_line_on_a_python_from_before_the_matrix_is_not_taken_for_the_ne
         ("3.8", "torch==1.7.0\ntensorboard==2.3.0", ["protobuf", "numpy"]),
         ("3.10", "torch==2.6.0\ntensorboard==2.10.1", ["numpy"]),
         ("3.10", "torch==2.6.0\npyannote.audio==3.4.0", ["huggingface-hub"]),
-        ("3.10", "torch==2.6.0\ngradio<5", ["starlette", "pydantic"]),
+        ("3.10", "torch==2.6.0\ngradio<5", ["starlette", "pydantic", "huggingface-hub"]),
         ("3.10", "torch==2.6.0\ndiffusers>=0.20,<0.31", []),
     ],
 )
