@@ -322,7 +322,8 @@ class _Sorter:
     def _of_bug(self, finding: Finding, bug: KnownBug) -> Fault | None:
         """A helper that has drifted is held back. One that the file pins stays, unless we moved its framework."""
         pins = tuple(pin for pin in bug.pins if self.case.catalog.role_of(name_of(pin)) is not Role.FRAMEWORK)
-        has_drifted = self.draft.has_moved or not (bug.without or any(map(self._is_pinned_beyond, pins)))
+        is_their_choice = bug.without and (not bug.beside or any(map(self.draft.named, bug.beside)))
+        has_drifted = self.draft.has_moved or not (is_their_choice or any(map(self._is_pinned_beyond, pins)))
         framework = self._framework_of(bug.package)
         if self.draft.has_moved and bug.fixed_in and not self.case.catalog.identify(bug.package or ""):
             pins = (f"{bug.package}=={bug.fixed_in}",)  # the helper was already held back if it could be

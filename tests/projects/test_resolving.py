@@ -66,7 +66,7 @@ def test_a_pin_for_what_only_the_solver_brought_goes_into_the_pip_list(mirror, c
     machine = ("--gpu", "RTX 4090", "--driver", "580", "--platform", "linux-64")
     cli("fix", "environment.yml", *machine, "--resolve", "--default-indexes-only", "--apply", "--yes")
     assert YAML(typ="safe").load(Path("environment.yml"))["dependencies"][-1] == {
-        "pip": ["numpy<2", "addon", "torch==2.2.2"]
+        "pip": ["addon", "numpy<2", "torch==2.2.2"]
     }
 
 
