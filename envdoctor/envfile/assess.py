@@ -14,8 +14,9 @@ from envdoctor.envfile.cxx_runtime import shadowed_cxx_runtime
 from envdoctor.envfile.document import Section
 from envdoctor.envfile.draft import Draft
 from envdoctor.envfile.extras import unsuitable_extras
-from envdoctor.envfile.faults import Fault, Verdict, judge_packages
+from envdoctor.envfile.faults import Fault, Verdict
 from envdoctor.envfile.isolated_builds import IsolatedBuilds
+from envdoctor.envfile.judging import judge_packages
 from envdoctor.envfile.kept_numpy import KeptNumpy
 from envdoctor.envfile.open_choices import soften_open_choices
 from envdoctor.envfile.outgrown import Outgrown
