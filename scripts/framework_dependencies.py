@@ -152,10 +152,12 @@ def print_pythons(package):
 
 
 def helper_bounds(files):
-    """Of one series, oldest first. Floors on other packages are left out, as they differ within it."""
+    """Of one series, oldest first. Floors on other packages differ within it, so only that of the hub's major is kept."""
     floor = re.search(r">= ?(3\.\d+)", files[0].get("requires-python") or "")
     needed = (each for each in requirements_in(files[-1]["url"]) if each.name in HELD_BACK and not each.marker)
-    caps = (each.name + ",".join(caps_in(each)) for each in needed)
+    firsts = (each for each in requirements_in(files[0]["url"]) if each.name == "huggingface-hub" and not each.marker)
+    floors = {each.name: [">=1"] for each in firsts if any(re.match(r">=[1-9]", own) for own in each.floors)}
+    caps = (each.name + ",".join((*floors.get(each.name, ()), *caps_in(each))) for each in needed)
     return [f"python>={floor[1] if floor else '3.6'}{python_cap(requirements_in(files[-1]['url']))}", *sorted(caps)]
 
 

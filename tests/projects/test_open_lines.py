@@ -314,3 +314,10 @@ def test_the_line_that_brings_a_framework_is_named(check):
 )
 def test_two_open_lines_whose_newest_releases_fail_together_get_a_cap(cli, lines, cap):
     assert cap in patched(cli, {"requirements.txt": f"{lines}\n"}, *hardware()).split()
+
+
+@pytest.mark.parametrize(("hub", "verdict"), [("huggingface-hub==0.26.2", "ok"), ("", "warning")])
+def test_a_pin_that_holds_an_open_helper_back_is_seen(check, hub, verdict):
+    assert (
+        check({"requirements.txt": f"torch==2.7.1\ndiffusers==0.31.0\ntransformers\n{hub}"}).json["verdict"] == verdict
+    )

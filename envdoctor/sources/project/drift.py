@@ -46,7 +46,8 @@ class Drift:
 
     @cached_property
     def _bounds(self) -> Bounds:
-        return Bounds(self.matrix.rows(Dependencies), (), self._target)
+        lines = (line for each in self._lines.values() for line in each.values())
+        return Bounds(self.matrix.rows(Dependencies), lines, self._target)
 
     def findings(self) -> Iterator[Finding]:
         yield from open_parts(self.contents, self._lines.keys(), self.matrix)
@@ -231,6 +232,7 @@ class Drift:
         series = WheelPythons(name, self.matrix).series_for(self.contents.python)
         versions = [f"{each}.99" for each in reversed(series)] or [_LATER_THAN_ANY]
         pinned = [ask.series for ask in asks if ask.series]
+        versions = [each for each in versions if not any(self._bounds.clashes(name, short(each)))] or versions
         return next((each for each in (*pinned, *versions) if all(ask.accepts(each) for ask in asks)), None)
 
     def _finding(self, bug: KnownBug, held: Held, helper: str) -> Finding:
