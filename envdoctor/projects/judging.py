@@ -22,7 +22,7 @@ from envdoctor.projects.own_code import outgrown, unavailable
 from envdoctor.projects.own_kernels import left_out_by_own_list
 from envdoctor.projects.spared import if_the_code_meets_it, if_the_code_names_it
 from envdoctor.rules import judge
-from envdoctor.rules.declared import LIBRARY_PATH
+from envdoctor.rules.declared import LIBRARY_PATH, PYTHON
 from envdoctor.sources.project.add_ons import with_the_main_file
 from envdoctor.sources.project.as_snapshot import IMAGES_CUDA, as_snapshot
 from envdoctor.sources.project.contents import Contents, Resolver
@@ -269,10 +269,11 @@ def overruled_readme(reading: Reading, contents: Contents) -> Iterator[str]:
 
 def _with_no_other_in_sight(finding: Finding, report: Report) -> Finding:
     """A CPU build is excused by another framework only if that one is sure to get the GPU."""
-    if finding.cause is not Cause.CPU_ONLY_BUILD or finding.severity != "warning":
+    is_of_its_python = any(each.what == PYTHON for each in finding.evidence)
+    if finding.cause not in _ON_THE_CPU or finding.severity != "warning" or is_of_its_python:
         return finding
     frameworks = [package for package in report.facts.packages if package.role is Role.FRAMEWORK]
-    is_framework = any(package.family == finding.subject for package in frameworks)
+    is_framework = any(package.family == finding.subject and not package.gpu_build for package in frameworks)
     others = {package.family for package in frameworks if package.gpu_build}
     lacking = {each.subject for each in report.findings if each.cause in _KEEP_FROM_THE_GPU}
     return replace(finding, severity="error") if is_framework and others and others <= lacking else finding

@@ -46,6 +46,10 @@ def if_the_code_names_it(finding: Finding, facts: Snapshot, code: Code | None, m
         mains = filter(None, map(facts.package, profile.judging.bystander_beside if profile else ()))
         is_aside = any(main.gpu_build and not code.never_says(main.family) for main in mains)
         words = (profile.module, *_ITS_OTHER_MODULES.get(profile.name, ())) if profile and is_aside else ()
+    elif finding.cause is Cause.CPU_ONLY_BUILD:
+        profile, profiles = matrix.catalog.identify(finding.subject or ""), matrix.catalog.profiles_of(facts.packages)
+        has_a_main_one = any(each.is_main_framework and not code.never_says(each.module) for each in profiles)
+        words = (profile.module,) if profile and not profile.is_main_framework and has_a_main_one else ()
     else:
         words = next(
             (

@@ -325,3 +325,14 @@ def test_torchvisions_video_functions_are_missed_where_an_open_line_gets_a_later
     code = "import torchvision\ndef save(x):\n    torchvision.io.write_video('a.mp4', x, 30)\n"
     findings = check({"requirements.txt": "torch\ntorchvision\n", "run.py": code}, path=".").json["findings"]
     assert any("has no torchvision.io.write_video" in each["summary"] for each in findings)
+
+
+def test_on_windows_a_framework_is_not_excused_by_one_that_lacks_its_libraries(check):
+    files = {"requirements.txt": "jax==0.4.23\ntensorflow==2.10.0\n", "run.py": "import jax\n"}
+    assert ("error", "platform-unsupported") in check(files, path=".", platform="win-64").faults
+
+
+@pytest.mark.parametrize(("code", "is_warned_of"), [("import onnxruntime", True), ("", False)])
+def test_a_side_framework_for_the_cpu_is_warned_of_only_if_the_code_names_it(check, code, is_warned_of):
+    files = {"requirements.txt": "torch==2.7.1\nonnxruntime==1.22.0\n", "run.py": f"import torch\n{code}"}
+    assert (("warning", "cpu-only-build") in check(files, path=".", platform="win-64").faults) == is_warned_of
