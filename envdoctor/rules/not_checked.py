@@ -63,7 +63,8 @@ def _unjudged(case: Case) -> Iterator[NotChecked]:
             why = f"no file like {files[0]} was read" if files else "its files were not recognised"
             is_predicted = case.snapshot.origin is Origin.PROJECT
             is_vital = is_predicted and profile.is_main_framework
-            yield NotChecked(package.label, _NOT_INSTALLED if is_predicted else why, is_vital, package.name)
+            if not (is_predicted and package.name in profile.packaging.cpu_distributions):
+                yield NotChecked(package.label, _NOT_INSTALLED if is_predicted else why, is_vital, package.name)
 
 
 def _is_read(case: Case, profile: PackageProfile) -> bool:

@@ -356,3 +356,7 @@ def test_a_working_torch_does_not_excuse_a_cuda_extra_on_windows(check, line):
 @pytest.mark.parametrize(("code", "faults"), [("import jax", [("warning", "cpu-only-build")]), ("import torch", [])])
 def test_nor_a_framework_on_the_cpu_that_the_code_imports(check, code, faults):
     assert check({"requirements.txt": "torch==2.8.0\njax==0.6.2\n", "train.py": code}, path=".").faults == faults
+
+
+def test_a_build_that_is_named_for_the_cpu_has_no_gpu_code_left_unchecked(check):
+    assert check({"requirements.txt": "torch==2.7.1\nfaiss-cpu\n"}).json["not_checked"] == []
