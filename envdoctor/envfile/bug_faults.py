@@ -42,7 +42,7 @@ class BugFaults:
 
     def _of_a_framework_too_new(self, finding: Finding, bug: KnownBug, framework: PackageProfile) -> Fault | None:
         """One of the file's lines fails beside it and has no cure of its own, so a framework with no pin steps back."""
-        since = re.fullmatch(r">=([\d.]+)", bug.versions or "")
+        since = re.fullmatch(r">=(\d+\.[\d.]+)", bug.versions or "")  # but not by a major release
         is_named = bug.beside and all(map(self.draft.named, bug.beside))
         if not (since and is_named and bug.cause is Cause.PACKAGE_MISMATCH) or bug.pins or self.draft.is_export:
             return None
@@ -53,9 +53,11 @@ class BugFaults:
         )
         if any(own and (own.series or numbers(dict(own.clauses).get(">=")) >= numbers(since[1])) for own in theirs):
             return None
-        if self.draft.has_moved:
-            return Fault(finding.summary, framework.name)
-        return Fault(finding.summary, pins=(f"{framework.name}<{since[1]}",))
+        if not self.draft.has_moved:
+            return Fault(finding.summary, pins=(f"{framework.name}<{since[1]}",))
+        before = self.draft.frameworks_before.get(framework.name)
+        had_to_rise = before and numbers(before) < numbers(since[1])
+        return None if had_to_rise else Fault(finding.summary, framework.name)
 
     def _held_for_their_pin(self, finding: Finding, bug: KnownBug, pins: Sequence[str]) -> Fault | None:
         """What the file leaves open gives way before what it pins."""

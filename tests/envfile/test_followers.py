@@ -168,3 +168,14 @@ def test_a_framework_with_no_pin_steps_back_for_a_line_that_fails_beside_its_new
     mirror.wheel("monai 1.6.2", "torch")
     result = solved(["python=3.12"], [line, "monai"], **ADA)
     assert specs(result)[-2:] == [written, "monai"] and "which has no TorchScript" in result.err
+
+
+@needs("micromamba")
+@pytest.mark.parametrize("torch", ["torch==1.11.0", "torch<2"])
+def test_a_framework_that_must_rise_for_the_card_does_so_past_a_line_that_only_partly_fails(mirror, solved, torch):
+    mirror.wheel("torch 1.11.0")
+    mirror.wheel("torch 2.7.1", *TORCH_NEEDS)
+    for release in ("pytorch-lightning 1.5.0", "setuptools 80.0"):
+        mirror.wheel(release)
+    result = solved(["python=3.9"], [torch, "pytorch-lightning==1.5.0"], **BLACKWELL)
+    assert "torch==2.7.1+cu128" in specs(result) and "refuses the learning-rate schedulers" in result.err
