@@ -139,7 +139,11 @@ class Outgrown:
         is_unseen = set(self.solved.left_out) - {each.name for each in self.solved.built}
         if self.is_all_solved and not (is_unseen or self.draft.is_export):
             installed = (*self.by_conda, *self.solved.packages, *self.solved.built)
-            yield from (each for each in undeclared_imports(readings, installed) if self._works_with(each.pins[0]))
+            yield from (
+                each
+                for each in undeclared_imports(readings, installed, self.matrix.catalog)
+                if self._works_with(each.pins[0])
+            )
 
     def _pure_frameworks(self, readings: Iterable[Reading]) -> Iterator[Release]:
         """Those that are imported at once, and keep their compiled part in another package."""

@@ -113,6 +113,7 @@ class Judging:
     only_if_required: bool = False  # nearly all who have it use only the CPU
     advice: str | None = None  # how to get a build that works, where no row of `builds` fits
     prebuilt: str | None = None  # where its makers keep wheels for each release of its framework
+    used_through: tuple[str, ...] = ()  # other modules by which a program may use it
     cpu_build_alone: Literal["error", "warning", "info"] | None = None  # default: an error for a framework
     cpu_build_beside: Literal["error", "warning", "info"] = "info"  # beside another framework that has the GPU
     cpu_build_message: str | None = None

@@ -17,8 +17,6 @@ from envdoctor.sources.project.contents import Contents, Held
 from envdoctor.sources.project.steps import BaseImage, PipInstall
 from envdoctor.sources.project.used_names import Code, When
 
-_ITS_OTHER_MODULES = {"tensorflow": ("keras",)}
-
 
 def if_the_code_meets_it(
     finding: Finding, facts: Snapshot, contents: Contents, code: Code | None, catalog: Catalog
@@ -45,7 +43,7 @@ def if_the_code_names_it(finding: Finding, facts: Snapshot, code: Code | None, m
         profile = matrix.catalog.identify(finding.subject or "")
         mains = filter(None, map(facts.package, profile.judging.bystander_beside if profile else ()))
         is_aside = any(main.gpu_build and not code.never_says(main.family) for main in mains)
-        words = (profile.module, *_ITS_OTHER_MODULES.get(profile.name, ())) if profile and is_aside else ()
+        words = (profile.module, *profile.judging.used_through) if profile and is_aside else ()
     elif finding.cause is Cause.CPU_ONLY_BUILD:
         profile, profiles = matrix.catalog.identify(finding.subject or ""), matrix.catalog.profiles_of(facts.packages)
         has_a_main_one = any(each.is_main_framework and not code.never_says(each.module) for each in profiles)

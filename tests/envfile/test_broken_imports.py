@@ -7,9 +7,12 @@ import zipfile
 import pytest
 
 from envdoctor.envfile.offered_names import lacked_by
+from envdoctor.envfile.package_code import Reading
+from envdoctor.envfile.undeclared_imports import undeclared_imports
 from envdoctor.envfile.uv import Release
+from envdoctor.model.snapshot import Package
 from tests.envfile.helpers import ADA, specs
-from tests.helpers import needs
+from tests.helpers import MATRIX, needs
 from tests.mirror import TORCH_NEEDS
 
 INIT, CLIENT = "wire/__init__.py", "wire/client.py"
@@ -140,3 +143,9 @@ def test_a_well_known_import_that_nothing_brings_gets_a_line(mirror, solved, cod
     mirror.wheel("jets 1.4", files={"jets/__init__.py": code})
     own = ["torch==2.7.1", *lines, "jets==1.4"]
     assert specs(solved(["python=3.12"], own, **ADA))[2:] == [*own, *added]
+
+
+def test_an_undeclared_import_that_is_released_with_the_framework_gets_its_series():
+    readings = {Release("jets", "1.4", None, ()): Reading([], frozenset(["tf_keras.layers"]))}
+    (fault,) = undeclared_imports(readings, [Package("tensorflow", "2.19.1")], MATRIX.catalog)
+    assert fault.pins == ("tf-keras==2.19.*",)
