@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+from envdoctor.choose import toolkits
+from envdoctor.matrix import Matrix
 from envdoctor.model import arch
+from envdoctor.model.causes import Cause
+from envdoctor.model.findings import Finding
 from envdoctor.model.location import Location
-from envdoctor.projects.rewriting import Rewriting
+from envdoctor.projects.image_edits import with_nvcc
+from envdoctor.projects.judging import Judged
+from envdoctor.projects.rewriting import Cure, Rewriting
+from envdoctor.sources.project.contents import Built
 from envdoctor.sources.project.words import Word
 
 
@@ -71,3 +78,40 @@ def with_architectures(word: Word, cards: list[int]) -> Callable[[Rewriting], bo
         return rewriting.substitute(word, word.text, f'"{listing}"' if is_bare else listing)
 
     return rewrite
+
+
+def cures(finding: Finding, built: Built, judged: Judged, matrix: Matrix) -> Iterator[Cure]:
+    cause, step, compilation = finding.cause, built.step, built.compilation
+    if cause is Cause.NVCC_MISSING and built.image:
+        yield from with_nvcc(built.image, matrix)
+    elif (
+        cause is Cause.HOST_COMPILER_UNSUPPORTED and step.compiler and (row := matrix.compiler_range(compilation.nvcc))
+    ):
+        yield (
+            f"Compile with gcc {row.gcc[1]}",
+            with_other_gcc(step.compiler, compilation.gcc or "", row.gcc[1]),
+        )
+    elif cause is Cause.BUILD_SETUP and compilation.lacks_variable:
+        value = ";".join(map(arch.dotted, _cards(built, judged, matrix))) if compilation.framework else "1"
+        yield (
+            f"Set {compilation.lacks_variable}",
+            with_variable(step.place, compilation.lacks_variable, value),
+        )
+    elif word := step.architectures_from:
+        refused = list(compilation.refused)
+        if cause is Cause.TOOLKIT_LACKS_ARCH:
+            yield (
+                f"Leave out {' and '.join(map(arch.dotted, refused))}",
+                without_architectures(word, refused),
+            )
+        if cards := _cards(built, judged, matrix):
+            yield (
+                f"Compile for {' and '.join(map(arch.dotted, cards))}",
+                with_architectures(word, cards),
+            )
+
+
+def _cards(built: Built, judged: Judged, matrix: Matrix) -> list[int]:
+    cuda = built.compilation.nvcc or built.compilation.framework_cuda
+    targets = (toolkits.target_for(gpu, cuda, matrix) for gpu in judged.report.facts.gpus)
+    return sorted(set(filter(None, targets)))

@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from urllib.parse import urlsplit
 
-from envdoctor.choose import toolkits
 from envdoctor.choose.builds import fitting
 from envdoctor.choose.compatibility import Fit
 from envdoctor.choose.pins import pip_pins
 from envdoctor.matrix import Matrix
 from envdoctor.matrix.package_rows import Build
 from envdoctor.matrix.profile import PackageProfile
-from envdoctor.model import arch
 from envdoctor.model.causes import Cause
-from envdoctor.model.containers import CAPABILITIES, RESERVATION
 from envdoctor.model.findings import Change, Finding, Remedy
 from envdoctor.model.requirement import Requirement, name_of
 from envdoctor.model.roles import Role
 from envdoctor.model.snapshot import ASKED_FOR, FOR_OTHER_SYSTEMS, REFUSED_BY, Package
 from envdoctor.model.versions import major, public
-from envdoctor.model.visibility import MASK
 from envdoctor.projects import access_edits, build_edits
 from envdoctor.projects.followers import mending_releases, prebuilt_for, trouble_with
 from envdoctor.projects.image_edits import other_images, with_nvcc
@@ -32,10 +28,10 @@ from envdoctor.projects.image_libraries import with_nvidias_wheels
 from envdoctor.projects.judging import Judged
 from envdoctor.projects.lenders import beside_its_lender
 from envdoctor.projects.own_pins import nearest_to
-from envdoctor.projects.pip_additions import Additions
+from envdoctor.projects.pip_additions import Additions, beside_the_default_index
 from envdoctor.projects.pip_edits import COMES_WITH_A_BUILD, Capping, PipEdit
 from envdoctor.projects.python_edits import other_pythons
-from envdoctor.projects.rewriting import Rewriting
+from envdoctor.projects.rewriting import Cure, Rewriting, substitution
 from envdoctor.rules.declared import PYTHON
 from envdoctor.rules.run_time_tools import NVRTC
 from envdoctor.sources.declared import SELECTORS
@@ -44,7 +40,6 @@ from envdoctor.sources.project.install_stops import SOLE_INDEX
 from envdoctor.sources.project.steps import CondaInstall, PipInstall
 from envdoctor.sources.project.words import Word
 
-Cure = tuple[str, Callable[[Rewriting], bool]]  # what it does, and the doing
 _MOST_BUILDS = 3
 _CURED_BY_AN_IMAGE = (Cause.LIBRARY_MISSING, Cause.CUDNN_MISMATCH, Cause.TOOLKIT_LACKS_ARCH, Cause.NVCC_MISMATCH)
 
@@ -64,15 +59,18 @@ class Cures:
         if self._is_the_authors_pairing():
             return
         if self.finding.subject == SOLE_INDEX:
-            yield self.finding.remedies[0].summary, self._beside_the_default_index
+            yield (
+                self.finding.remedies[0].summary,
+                partial(beside_the_default_index, self.finding.location, self.judged),
+            )
             return
-        yield from self._of_access()
+        yield from access_edits.cures(self.finding, self.judged)
         yield from self._of_platform()
         built = next(
             (each for each in self.judged.contents.built if each.compilation.what == self.finding.subject), None
         )
         if built:
-            yield from self._of_compilation(built)
+            yield from build_edits.cures(self.finding, built, self.judged, self.matrix)
         yield from self._of_python()
         yield from self._of_replacement()
         yield from self._of_twins()
@@ -156,24 +154,6 @@ class Cures:
         is_a_doubt = self.finding.cause is Cause.PACKAGE_MISMATCH and self.finding.severity == "warning"
         is_off_the_gpu = not any(self.matrix.catalog.identify(name) or name == "numpy" for name in names)
         return is_a_doubt and len(names) == 2 and names <= pinned and is_off_the_gpu
-
-    def _beside_the_default_index(self, rewriting: Rewriting) -> bool:
-        """An open line would then get the default index's later release, so it is pinned where it was."""
-        place, held = self.finding.location, self.judged.contents.held.values()
-        if not (place and rewriting.replace([place], r"(?<!\S)(--index-url|-i)(?=[ =])", "--extra-index-url")):
-            return False
-        from_there = (
-            each
-            for each in held
-            if isinstance(each.step, PipInstall) and any(index.address.place == place for index in each.step.indexes)
-        )
-        return all(
-            rewriting.respecify(
-                each.word, each.package.name, "", f"=={public(each.package.version)}", needs_quotes=False
-            )
-            for each in from_there
-            if each.line and not each.is_pinned and "+" in (each.package.version or "")
-        )
 
     def _loosen(self, rewriting: Rewriting) -> bool:
         refused = (held for held in self.judged.contents.held.values() if REFUSED_BY in held.package.notes)
@@ -271,7 +251,7 @@ class Cures:
             pages = [index.address for index in held.step.indexes if urlsplit(new).netloc in index.address.text]
             for word in [held.line.spec] if new.endswith(".whl") else pages:
                 if old := re.search(r"https?://[^\s;]+", word.text):
-                    yield f"Take the {profile.name} built for {framework.label}", _substitution(word, old[0], new)
+                    yield f"Take the {profile.name} built for {framework.label}", substitution(word, old[0], new)
 
     def _by_conda(self, held: Held) -> Iterator[Cure]:
         """Another CUDA for the same release, or the cuDNN that it needs."""
@@ -288,7 +268,7 @@ class Cures:
             for _, build in fitting(profile, facts, self.matrix, None, pinned=public(held.package.version)):
                 yield (
                     f"Take the build for CUDA {build.cuda}",
-                    _substitution(selector.word, selector.package.version, build.cuda),
+                    substitution(selector.word, selector.package.version, build.cuda),
                 )
 
     def _of_platform(self) -> Iterator[Cure]:
@@ -342,62 +322,3 @@ class Cures:
     def _of_python(self) -> Iterator[Cure]:
         if any(each.what == PYTHON for each in self.finding.evidence):
             yield from other_pythons(self.judged, self.finding.remedies[0].summary.rpartition(" ")[2], self.matrix)
-
-    def _of_compilation(self, built: Built) -> Iterator[Cure]:
-        cause, step, compilation = self.finding.cause, built.step, built.compilation
-        if cause is Cause.NVCC_MISSING and built.image:
-            yield from with_nvcc(built.image, self.matrix)
-        elif (
-            cause is Cause.HOST_COMPILER_UNSUPPORTED
-            and step.compiler
-            and (row := self.matrix.compiler_range(compilation.nvcc))
-        ):
-            yield (
-                f"Compile with gcc {row.gcc[1]}",
-                build_edits.with_other_gcc(step.compiler, compilation.gcc or "", row.gcc[1]),
-            )
-        elif cause is Cause.BUILD_SETUP and compilation.lacks_variable:
-            value = ";".join(map(arch.dotted, self._cards(built))) if compilation.framework else "1"
-            yield (
-                f"Set {compilation.lacks_variable}",
-                build_edits.with_variable(step.place, compilation.lacks_variable, value),
-            )
-        elif word := step.architectures_from:
-            refused = list(compilation.refused)
-            if cause is Cause.TOOLKIT_LACKS_ARCH:
-                yield (
-                    f"Leave out {' and '.join(map(arch.dotted, refused))}",
-                    build_edits.without_architectures(word, refused),
-                )
-            if cards := self._cards(built):
-                yield (
-                    f"Compile for {' and '.join(map(arch.dotted, cards))}",
-                    build_edits.with_architectures(word, cards),
-                )
-
-    def _cards(self, built: Built) -> list[int]:
-        cuda = built.compilation.nvcc or built.compilation.framework_cuda
-        targets = (toolkits.target_for(gpu, cuda, self.matrix) for gpu in self.judged.report.facts.gpus)
-        return sorted(set(filter(None, targets)))
-
-    def _of_access(self) -> Iterator[Cure]:
-        access, container = self.judged.setup.access, self.judged.report.facts.container
-        if not access or not container or self.finding.cause is not Cause.GPU_HIDDEN:
-            return
-        if self.finding.subject == CAPABILITIES and (word := access.capabilities or access.variables.get(CAPABILITIES)):
-            first = word.text.split(",")[0]
-            yield "Add the capability compute", lambda rewriting: access_edits.add_capability(rewriting, word, first)
-        elif self.finding.subject == RESERVATION and container.route == "none" and (place := access.place):
-            yield "Reserve the GPUs for it", lambda rewriting: access_edits.reserve(rewriting, place)
-        elif self.finding.subject == RESERVATION and len(access.cards) == 1:
-            yield "Ask for card 0", _substitution(access.cards[0], access.cards[0].text, "0")
-        elif not self.finding.subject and (mask := access.variables.get(MASK)):
-            count = len(container.cards) or len(self.judged.report.facts.gpus)
-            yield (
-                "Number the container's own cards from 0",
-                _substitution(mask, mask.text, ",".join(map(str, range(count)))),
-            )
-
-
-def _substitution(word: Word, old: str, new: str) -> Callable[[Rewriting], bool]:
-    return lambda rewriting: rewriting.substitute(word, old, new)

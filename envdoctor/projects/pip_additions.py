@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from envdoctor.installers.projects import index_name
 from envdoctor.model.location import Location
 from envdoctor.model.requirement import Requirement
+from envdoctor.model.versions import public
 from envdoctor.projects.judging import Judged
 from envdoctor.projects.rewriting import Rewriting, is_script
 from envdoctor.sources.project.contents import Held
@@ -112,3 +113,20 @@ class Additions:
         return bool(is_told) or any(
             self.rewriting.replace([place], rf"uv pip {verb}\b", f"uv pip {verb} {_LIKE_PIP}") for verb in verbs
         )
+
+
+def beside_the_default_index(place: Location | None, judged: Judged, rewriting: Rewriting) -> bool:
+    """An open line would then get the default index's later release, so it is pinned where it was."""
+    held = judged.contents.held.values()
+    if not (place and rewriting.replace([place], r"(?<!\S)(--index-url|-i)(?=[ =])", "--extra-index-url")):
+        return False
+    from_there = (
+        each
+        for each in held
+        if isinstance(each.step, PipInstall) and any(index.address.place == place for index in each.step.indexes)
+    )
+    return all(
+        rewriting.respecify(each.word, each.package.name, "", f"=={public(each.package.version)}", needs_quotes=False)
+        for each in from_there
+        if each.line and not each.is_pinned and "+" in (each.package.version or "")
+    )

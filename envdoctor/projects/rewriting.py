@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from envdoctor.model.location import Edit, Location
@@ -106,3 +106,10 @@ def edits_between(before: Tree, texts: Mapping[str, str]) -> Iterator[Edit]:
         for verb, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
             if verb != "equal":
                 yield Edit(file, start + 1, tuple(old[start:end]), tuple(new[new_start:new_end]))
+
+
+Cure = tuple[str, Callable[[Rewriting], bool]]  # what it does, and the doing
+
+
+def substitution(word: Word, old: str, new: str) -> Callable[[Rewriting], bool]:
+    return lambda rewriting: rewriting.substitute(word, old, new)
