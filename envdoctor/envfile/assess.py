@@ -110,7 +110,7 @@ class Assessor:
         if draft.live(Section.PIP) and not assessment.unsolvable:
             parts[Section.PIP] = self._solve_pip(draft, assessment)
         assessment.by_pip = self._by_pip(assessment, is_conda_known=bool(solved) or not draft.is_yaml)
-        if all(part.packages for part in parts.values()):
+        if assessment.shows_every_package:
             note = {RESOLVED: "yes" if draft.is_yaml else FOR_A_VENV}
             assessment.by_pip = [replace(each, notes={**each.notes, **note}) for each in assessment.by_pip]
         return assessment
@@ -213,7 +213,7 @@ class Assessor:
             return []
         known = (pip, verdict, by_conda, self._unseen_helpers(draft, assessment).likely())
         outgrown = Outgrown(draft, *known, self.pip, self.matrix, self.solve_conda, self._rules(draft, assessment))
-        return replace(outgrown, is_all_solved=all(part.packages for part in parts.values())).faults()
+        return replace(outgrown, is_all_solved=assessment.shows_every_package).faults()
 
     def _likely_python(self, draft: Draft) -> str:
         """Before any solver has spoken. Of several, one that its frameworks have builds for."""

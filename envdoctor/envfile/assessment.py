@@ -28,6 +28,10 @@ class Assessment:
         return next(((part, solved) for part, solved in self.parts.items() if solved.status == "unsolvable"), None)
 
     @property
+    def shows_every_package(self) -> bool:
+        return all(part.packages for part in self.parts.values())
+
+    @property
     def is_solved(self) -> bool:
         return all(solved.status == "solved" for solved in self.parts.values())
 

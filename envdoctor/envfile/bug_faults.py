@@ -18,6 +18,11 @@ from envdoctor.model.versions import numbers, pair
 from envdoctor.rules.case import Case
 
 
+def _holds_at_or_above(line: Requirement, version: str) -> bool:
+    """By a pin, or by its floor; so no cap below that version may go on it."""
+    return bool(line.series) or numbers(dict(line.clauses).get(">=")) >= numbers(version)
+
+
 @dataclass
 class BugFaults:
     case: Case
@@ -51,7 +56,7 @@ class BugFaults:
             for each in self.draft.named(framework.name)
             if each.line is not None
         )
-        if any(own and (own.series or numbers(dict(own.clauses).get(">=")) >= numbers(since[1])) for own in theirs):
+        if any(own and _holds_at_or_above(own, since[1]) for own in theirs):
             return None
         if not self.draft.has_moved:
             return Fault(finding.summary, pins=(f"{framework.name}<{since[1]}",))
@@ -66,7 +71,7 @@ class BugFaults:
         if not (package and since and any(map(self.draft.pin_against, pins))):
             return None
         lines = (entry.requirement for entry in self.draft.named(package.name) if entry.requirement)
-        if any(own.series or numbers(dict(own.clauses).get(">=")) >= numbers(since[1]) for own in lines):
+        if any(_holds_at_or_above(own, since[1]) for own in lines):
             return None
         return Fault(finding.summary, pins=(f"{package.name}<{since[1]}",))
 

@@ -33,12 +33,13 @@ def _unseen_pins(draft: Draft, assessment: Assessment) -> Iterator[str]:
 def _may_not_solve(draft: Draft, assessment: Assessment) -> Iterator[str]:
     """Where conda-forge comes first, the later channels rarely supply what it refuses. A failure takes it long to word."""
     conda, channels = assessment.parts.get(Section.CONDA), draft.specs(Section.CHANNELS)
+    forge_is_first = [*map(channel_name, channels[:1])] == [FORGE]
     if conda and conda.is_late and not conda.is_doubted:
         yield "conda gave no answer in time: its pins may not go together, or this machine or its network was slow. Try `conda env create --dry-run` first."
-    elif conda and conda.is_doubted and conda.withdrawn and [*map(channel_name, channels[:1])] == [FORGE]:
+    elif conda and conda.is_doubted and conda.withdrawn and forge_is_first:
         lacking = ", ".join(sorted(conda.withdrawn)[:_NAMES_SHOWN])
         yield f"conda-forge lacks {lacking} as asked for; another of its channels may have that. Try `conda env create --dry-run` first."
-    elif conda and conda.is_doubted and [*map(channel_name, channels[:1])] == [FORGE]:
+    elif conda and conda.is_doubted and forge_is_first:
         answer = "no solution by itself" if conda.blamed else "no answer in time"
         yield f"conda-forge, which comes first, gave {answer}, so its conda pins may not go together. Try `conda env create --dry-run` first."
 
