@@ -99,6 +99,8 @@ def _passed_over_by_conda(installs: Sequence[PipInstall]) -> Iterator[Finding]:
 def _shut_in_one_index(
     installs: Sequence[PipInstall], contents: Contents, target: InstallTarget, matrix: Matrix
 ) -> Iterator[Finding]:
+    if not any(index.replaces_the_default for step in installs for index in step.indexes):
+        return
     installed = set(contents.conda_specs)
     for step in installs:
         specs = [line.spec.text for line in step.lines if applies(line, target) and not line.index]

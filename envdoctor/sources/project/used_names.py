@@ -242,8 +242,10 @@ class Code:
 
     def never_says(self, *words: str) -> bool:
         """Only of a project with code in sight; its notebooks count."""
-        texts = (*self._texts.values(), *self._notebooks)
-        return bool(texts) and not any(word in text for text in texts for word in words)
+        if any(word in text for text in self._texts.values() for word in words):
+            return False
+        has_code = bool(self._texts or self._notebooks)
+        return has_code and not any(word in text for text in self._notebooks for word in words)
 
     @cached_property
     def _notebooks(self) -> list[str]:
